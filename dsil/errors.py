@@ -9,7 +9,8 @@ from types import ModuleType
 EXTRAS = {
     "tables": "pandas pyarrow",
     "anndata": "anndata h5py",
-    "xarray": "xarray",
+    "excel": "python-calamine xlsxwriter",
+    "xarray": "xarray h5netcdf h5py rioxarray",
     "plot": "matplotlib jinja2",
     "kmeans": "scikit-learn",
     "s3": "s3fs",

@@ -8,9 +8,10 @@ import numpy as np
 from dsil.api.request import Request
 from dsil.engine.session import Session
 from dsil.engine.staging import ranges, reading_size
-from dsil.engine.tasks import Call, patiently
+from dsil.engine.tasks import Call
 from dsil.errors import InputError, require
 from dsil.inputs import Inputs
+from dsil.inputs.failures import retrying
 from dsil.inputs.source import Rows, Source
 
 TRAINING_ROWS, TRAINING_VALUES = 100_000, 10**7
@@ -36,7 +37,7 @@ def cluster(
             )
         found = _kmeans(possible, seed, inputs, session, drop)
     elif hasattr(clusterer, "fit") or callable(clusterer):
-        X = patiently(source.read, 0, n)
+        X = retrying(source.read, 0, n)
         whole_only = drop and not request.choice.entry.takes_nan
         kept = np.flatnonzero(_finite(X)) if whole_only else np.arange(n)
         weights = None if inputs.weights is None else inputs.weights[kept]
@@ -114,7 +115,7 @@ def _kmeans(
     count = min(TRAINING_ROWS, TRAINING_VALUES * source.dtype.itemsize // source.row_bytes)
     count = min(n, max(count, 20 * max(ks, default=1)))
     rows = np.sort(np.random.default_rng(seed).choice(n, count, replace=False))
-    values = patiently(source.take, rows)
+    values = retrying(source.take, rows)
     usable = _finite(values)
     if not usable.all() and not drop:
         raise InputError(

@@ -10,11 +10,11 @@ import numpy as np
 
 from dsil.engine.job import Job
 from dsil.engine.pipeline import require_memory
-from dsil.engine.session import Resources, Session, open_session, storage_errors
+from dsil.engine.session import Resources, Session, open_session
 from dsil.engine.staging import settle
-from dsil.engine.tasks import patiently
 from dsil.errors import InputError
 from dsil.inputs import Inputs, load
+from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.inputs.source import MemorySource, stack
 from dsil.labels import Labels, encode
@@ -90,7 +90,7 @@ class Request:
     def start(self, X: Any, labels: Sequence[Any]) -> Iterator[tuple[Inputs, Session]]:
         """Open the input and the place where the job runs."""
         with storage_errors():
-            inputs = patiently(self._load, X, labels)
+            inputs = retrying(self._load, X, labels)
         slow = (
             self.choice.name not in ("euclidean", "sqeuclidean", "cosine")
             and inputs.source.shape[0] > 500

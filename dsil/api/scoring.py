@@ -7,8 +7,7 @@ import numpy as np
 
 from dsil.api.request import Path, Request
 from dsil.engine import pipeline
-from dsil.engine.session import storage_errors
-from dsil.engine.tasks import patiently
+from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.results.plan import Plan
 from dsil.results.result import Result
@@ -136,7 +135,7 @@ def open(path: Path, *, storage_options: dict[str, Any] | None = None) -> Result
     from dsil.storage.store import open_result
 
     with storage_errors():
-        return patiently(open_result, Location.of(path, storage_options))
+        return retrying(open_result, Location.of(path, storage_options))
 
 
 def like_sklearn(X: Any, labels: Any, **options: Any) -> Result:
@@ -150,7 +149,7 @@ def _run(request: Request, X: Any, labels: Any) -> Result:
         from dsil.storage.store import require_ours
 
         with storage_errors():
-            patiently(require_ours, request.out)
+            retrying(require_ours, request.out)
     with request.start(X, [labels]) as (inputs, session):
         job = request.job(inputs)
         return pipeline.score(job, session, request.out, request.options.overwrite)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import dsil
-from dsil.engine.session import connect, memory_bytes, storage_errors
+from dsil.engine.session import connect, memory_bytes
 from dsil.errors import InputError, RunError
+from dsil.inputs.failures import storage_errors
 
 
 def run(arguments: Namespace) -> None:

@@ -13,8 +13,9 @@ from dsil.engine.session import Session
 from dsil.engine.stages import InputStage
 from dsil.engine.staging import Reordered, ranges, reading_size
 from dsil.engine.survey import Findings, Survey
-from dsil.engine.tasks import Call, patiently
+from dsil.engine.tasks import Call
 from dsil.errors import InputError, NoSilhouetteError
+from dsil.inputs.failures import retrying
 from dsil.inputs.source import Rows, Source
 from dsil.labels import Labels
 from dsil.metrics import precomputed
@@ -46,7 +47,7 @@ class Job:
 
     def take(self, rows: np.ndarray) -> Rows:
         """Read a few rows, in any order, on the client."""
-        return patiently(Reordered(self.source, rows).read, 0, len(rows))
+        return retrying(Reordered(self.source, rows).read, 0, len(rows))
 
     @cached_property
     def sizes(self) -> np.ndarray:

@@ -15,8 +15,9 @@ from dsil.engine.session import Resources, Session, open_session
 from dsil.engine.setup import Setup
 from dsil.engine.staging import reading_size
 from dsil.engine.survey import ORDINARY
-from dsil.engine.tasks import Call, patiently
+from dsil.engine.tasks import Call
 from dsil.errors import InputError
+from dsil.inputs.failures import retrying
 from dsil.inputs.location import Location
 from dsil.inputs.source import MemorySource, Source
 from dsil.planning import Blocks
@@ -40,10 +41,10 @@ def score(
 
     store = Store(out, examined.identity(), overwrite)
     clear_abandoned(session.resources.scratch, session.resources.out)
-    if finished := patiently(store.finished):
+    if finished := retrying(store.finished):
         return replace(finished, about=examined.job.about)
     result = run(Setup(examined), store)
-    patiently(store.publish, result)
+    retrying(store.publish, result)
     return result
 
 
@@ -66,7 +67,7 @@ def run(setup: Setup, store: "Store | None" = None) -> Result:
     job, method = setup.job, setup.job.about.method
     blocks = setup.blocks()
     if store is not None:
-        blocks = patiently(store.begin, blocks, [setup.metric.algorithm, setup.metric.exponent])
+        blocks = retrying(store.begin, blocks, [setup.metric.algorithm, setup.metric.exponent])
     if method == "centroid":
         scorer, members = representatives.centroids(setup)
     else:
@@ -137,8 +138,8 @@ def _score_blocks(
     """Return the scores in the stage's order, and how many blocks came from checkpoints."""
     done: dict[int, Scores] = {}
     if store is not None:
-        for block in patiently(store.saved):
-            if arrays := patiently(store.load, block, Scores._fields):
+        for block in retrying(store.saved):
+            if arrays := retrying(store.load, block, Scores._fields):
                 done[block] = Scores(**arrays)
     metric = setup.runner.share(setup.metric) if blocks.pairs else None
     calls = block_calls(blocks, setup.step, metric, scorer, setup.stage, members)
@@ -147,7 +148,7 @@ def _score_blocks(
     def keep(number: int, scores: Scores) -> None:
         done[waiting[number]] = scores
         if store is not None:
-            patiently(store.save, waiting[number], scores._asdict())
+            retrying(store.save, waiting[number], scores._asdict())
 
     reused = sum(calls[block].work for block in done)
     setup.session.watch("scoring", [calls[block] for block in waiting], keep, done=reused)

@@ -8,7 +8,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from dsil.engine.tasks import Call, Guard, cancel, patiently
+from dsil.engine.tasks import Call, Guard, cancel
+from dsil.inputs.failures import retrying
 from dsil.planning import MB, Machine
 
 Receiver = Callable[[int, Any], None]
@@ -31,7 +32,7 @@ class Runner:
             if not isinstance(item, Call):
                 return item
             if item not in done:
-                done[item] = patiently(item.function, *map(evaluate, item.arguments))
+                done[item] = retrying(item.function, *map(evaluate, item.arguments))
             return done[item]
 
         for number, call in enumerate(calls):

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from dsil.engine.progress import Progress
 from dsil.engine.runners import LocalRunner, Runner
-from dsil.engine.tasks import Call, explain_storage_error, is_storage_error, patiently
+from dsil.engine.tasks import Call
 from dsil.errors import InputError, RunError, redact
+from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.inputs.source import Source
 from dsil.planning import MB, Machine
@@ -97,7 +98,7 @@ class Session:
         from dsil.storage.scratch import Scratch, clear_abandoned
 
         clear_abandoned(self.resources.scratch, self.resources.out)
-        scratch = patiently(Scratch.create, self.resources.scratch, self.resources.out)
+        scratch = retrying(Scratch.create, self.resources.scratch, self.resources.out)
         self._exits.callback(scratch.remove)
         self._exits.callback(self.runner.close)  # so that no task writes after the removal
         self.runner.require(scratch.prove)
@@ -144,18 +145,6 @@ def open_session(resources: Resources, source: Source, slow: bool = False) -> It
     """`slow` says that even a small job is worth threads."""
     with storage_errors(), ExitStack() as exits:
         yield Session(resources, source, slow, exits)
-
-
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    """Say whether a storage error calls for another run or for other arguments."""
-    try:
-        yield
-    except Exception as error:
-        if not is_storage_error(error):
-            raise
-        explained = explain_storage_error(error)
-        raise type(explained)(redact(explained)) from None
 
 
 def connect(address: Any = None, **options: Any) -> Any:

@@ -17,8 +17,9 @@ import numpy as np
 from dsil import planning
 from dsil.engine.session import Session
 from dsil.engine.stages import numbered
-from dsil.engine.tasks import Call, patiently
+from dsil.engine.tasks import Call
 from dsil.errors import InputError, stop_if_cancelled
+from dsil.inputs.failures import retrying
 from dsil.inputs.source import MemorySource, Rows, Source, stack
 from dsil.metrics.transforms import dense
 
@@ -45,14 +46,14 @@ def settle(source: Source, session: Session) -> Source:
     sizing = reading_size(source, session)
     runner = session.runner
     if source.deferred and sizing.in_memory:
-        return MemorySource(np.asarray(patiently(runner.compute, source.to_dask())), source.name)
+        return MemorySource(np.asarray(retrying(runner.compute, source.to_dask())), source.name)
     if not source.deferred and runner.machine.remote:
-        runner.require(SameSource(source, patiently(_glance, source)))
+        runner.require(SameSource(source, retrying(_glance, source)))
     if sizing.in_memory:
         # The grouped copy comes on top of this one.
         if runner.machine.remote or source.nbytes > sizing.spare:
             return source
-        return patiently(arrange, source, None, sizing.batch_rows)
+        return retrying(arrange, source, None, sizing.batch_rows)
     longest = 0 if source.edges is None else np.diff(source.edges).max()
     if not source.deferred and longest <= sizing.shuffle_rows:
         return source

@@ -1,10 +1,8 @@
 """A task, and the guard that every task runs in."""
 
-import errno
 import socket
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,14 +10,11 @@ from functools import cache
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from dsil.errors import InputError, RunError, is_cancelled, stop_if_cancelled
+from dsil.errors import InputError, is_cancelled
+from dsil.inputs.failures import retrying
 from dsil.version import __version__
 
 T = TypeVar("T")
-
-RETRY_DELAYS = (0.2, 1, 3, 10)
-FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 
 _cancelled: set[str] = set()
 _proven: set[tuple[str, int]] = set()
@@ -46,10 +41,10 @@ class Guard:
             require_version(self.version, sys.modules["dsil"].__version__, socket.gethostname())
             for number, proof in self.proofs:
                 if (self.run, number) not in _proven:
-                    patiently(proof)
+                    retrying(proof)
                     _proven.add((self.run, number))
             with _one_blas_thread():
-                return patiently(function, *arguments)
+                return retrying(function, *arguments)
         finally:
             is_cancelled.reset(token)
 
@@ -66,38 +61,6 @@ def require_version(ours: str, theirs: str | None, worker: str) -> None:
             f"the client has dsil {ours}, but the worker on {worker} has {has}. "
             "Install the same version everywhere"
         )
-
-
-def patiently(function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function that can be repeated, riding out storage errors that may pass."""
-    for delay in RETRY_DELAYS:
-        stop_if_cancelled()
-        try:
-            return function(*arguments)
-        except Exception as error:
-            if not is_storage_error(error) or not _may_pass(error):
-                raise
-        time.sleep(delay)
-    return function(*arguments)
-
-
-def is_storage_error(error: BaseException) -> bool:
-    # s3fs lets its transport's errors through, and those are not OSErrors.
-    library = type(error).__module__.partition(".")[0]
-    return isinstance(error, OSError) or library in ("botocore", "aiohttp")
-
-
-def _may_pass(error: Exception) -> bool:
-    lasting = (*FULL, errno.EROFS)
-    return not isinstance(error, LASTING) and getattr(error, "errno", None) not in lasting
-
-
-def explain_storage_error(error: Exception) -> InputError | RunError:
-    if getattr(error, "errno", None) in FULL:
-        return RunError(f"the disk is full ({error}). Free some space and run the same job again")
-    if isinstance(error, FileNotFoundError) or _may_pass(error):
-        return RunError(f"storage failed ({error}). Run the same job again once it is back")
-    return InputError(f"storage refused access ({error}). Check the path and the permissions")
 
 
 _blas_lock = threading.Lock()

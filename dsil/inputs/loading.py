@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from dsil.errors import InputError
+from dsil.grid import Grid
 from dsil.inputs import pairing, selection
 from dsil.inputs.arrays import Array
 from dsil.inputs.derived import CondensedSource
 from dsil.inputs.formats import Files, NoSuchPathError
 from dsil.inputs.nodes import Node, listing, match
 from dsil.inputs.objects import as_node
+from dsil.inputs.schema import Schema
 from dsil.inputs.source import Source
 from dsil.inputs.tables import Column, Table
 
@@ -36,6 +38,9 @@ class Inputs:
     ids: np.ndarray | None = None
     columns: list[str] | None = None
     columns_left_out: list[str] | None = None
+    features: str | None = None
+    schema: Schema | None = None
+    grid: Grid | None = None
 
 
 def load(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dsil.inputs.schema import Schema
 from dsil.metrics.base import Batch
 
 
@@ -27,6 +28,7 @@ class Facts:
     reduce: Callable[[Callable[[Batch], Any], Callable[[Any, Any], Any]], Any]
     """Maps a function over all rows, batch by batch, and combines the results."""
     method: str = "exact"
+    schema: Schema | None = None
 
     @property
     def sparse(self) -> bool:

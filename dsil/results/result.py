@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dsil.errors import InputError, require
+from dsil.grid import Grid
 from dsil.labels import by_cluster, encode
 from dsil.results.text import Summarised, as_json, count, records
 
@@ -28,6 +29,18 @@ class About:
     columns: list[str] | None = None
     columns_left_out: list[str] | None = None
     sampled_from: int | None = None
+    features: str | None = None
+    """Which array of a container was scored, such as "obsm/X_pca"."""
+    scale: str | None = None
+    dominant_column: str | None = None
+    """The column of an unscaled table that holds over 90% of its variance."""
+    between: str = "nearest"
+    reference_rows: int | None = None
+    """Where the rows are new points: the size of the clustering that they were scored against."""
+    tolerance: float | None = None
+    """What was asked for. The values are exact all the same where `largest_error` is None."""
+    largest_error: float | None = None
+    rows_checked: int = 0
 
     @property
     def title(self) -> str:
@@ -88,6 +101,12 @@ class Result(Summarised):
     pairs_evaluated: int = 0
     blocks_total: int = 1
     blocks_reused: int = 0
+    rows: np.ndarray | None = None
+    grid: Grid | None = None
+    group_names: np.ndarray | None = None
+    group_codes: np.ndarray | None = None
+    column_means: np.ndarray | None = None
+    column_deviations: np.ndarray | None = None
 
     @property
     def metric(self) -> str:

@@ -10,7 +10,7 @@ import zarr
 from distributed import Client
 
 import dsil
-from dsil.engine import progress, tasks
+from dsil.engine import progress
 from dsil.engine.cluster import ClusterRunner
 from tests.helpers import assert_right, blobs, in_pieces, local_cluster, to_zarr
 
@@ -123,7 +123,7 @@ def test_storage_errors_are_retried_and_then_reported(tmp_path, monkeypatch, fai
         return await get(store, key, *arguments, **keywords)
 
     monkeypatch.setattr(zarr.storage.LocalStore, "get", flaky)
-    monkeypatch.setattr(tasks, "RETRY_DELAYS", (0, 0, 0))
+    monkeypatch.setattr("dsil.inputs.failures.RETRY_DELAYS", (0, 0, 0))
     if failures == 2:
         assert_right(dsil.silhouette(*paths), X, LABELS)
         return

@@ -17,8 +17,8 @@ from werkzeug.wrappers import Response
 
 import dsil
 from dsil.cli import main
-from dsil.engine import tasks
 from dsil.errors import InputError, RunError
+from dsil.inputs import failures
 from tests.helpers import assert_right, blobs, in_pieces, local_cluster
 
 SECRET = "dummy-secret-that-must-not-show"
@@ -87,7 +87,7 @@ def bucket(server, monkeypatch):
     # botocore and s3fs retry too, which would hide whether dsil does.
     monkeypatch.setattr(S3FileSystem, "retries", 1)
     once = {"retries": {"total_max_attempts": 1}}
-    monkeypatch.setattr(tasks, "RETRY_DELAYS", (0,) * len(tasks.RETRY_DELAYS))
+    monkeypatch.setattr(failures, "RETRY_DELAYS", (0,) * len(failures.RETRY_DELAYS))
     server.reset()
     return Bucket(
         {"key": "dummy", "secret": SECRET, "endpoint_url": server.url, "config_kwargs": once}
