@@ -54,6 +54,14 @@ def load(
     storage_options: dict[str, Any] | None = None,
     check_index: bool = True,
     precomputed: bool = False,
+    use_rep: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    fill_absent: bool = False,
+    categories: bool = False,
+    like: Inputs | None = None,
+    ask_if_distances: bool = False,
+    memory: int | None = None,
 ) -> Inputs:
     """Open the features, and read each set of labels and the weights in the features' row order.
 
@@ -93,6 +101,12 @@ def load(
     n, d = source.shape
     if not n or not d:
         raise InputError(f"{source.name} has {n} rows and {d} columns to use; there is no data")
+    if not fill_absent and (absent := source.absent_rows()):
+        raise InputError(
+            f"rows {absent[0]} to {absent[1] - 1} of {source.name} have no stored chunks, "
+            "as in a half-copied store. Copy it again, or read them as the fill value with "
+            "fill_absent=True (--fill-absent)"
+        )
     for node, values in zip(nodes, vectors, strict=True):
         pairing.check_length(values, node, n, features)
     if id_column is not None:

@@ -60,7 +60,7 @@ def test_absent_rows(tmp_path, layout):
     for dtype, expected in (float, (16, 48)), (int, None):
         array = zarr.create_array(tmp_path / dtype.__name__, shape=X.shape, dtype=dtype, **layout)
         array[:16, 3], array[48:] = 1, 1
-        assert load(array, []).source.absent_rows() == expected
+        assert load(array, [], fill_absent=True).source.absent_rows() == expected
 
 
 def test_take_decodes_only_the_chunks_it_needs(tmp_path):
