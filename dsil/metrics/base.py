@@ -110,11 +110,23 @@ class Metric:
         """Return how far rows as stored are from the transform's origin."""
         return np.abs(self.transform(raw.values)).max(axis=1)
 
-    def about(self, origin: np.ndarray) -> Self:
-        """Return the same metric, at its most precise near one raw row."""
+    def centred_on(self, origin: np.ndarray) -> Self:
+        """Return the same metric, at its most precise near one row as stored."""
         moved = copy(self)
         moved.transform = replace(self.transform, origin=origin)
         return moved
+
+    about = centred_on
+
+    def as_points(self, values: Rows) -> Rows:
+        """Return rows as stored in a space where k-means sees this metric's geometry."""
+        return self.transform(values)
+
+    @property
+    def model_bytes(self) -> int:
+        """The memory that every process needs to fit this metric and to hold it."""
+        matrix = self.transform.matrix
+        return 0 if matrix is None else 8 * matrix.nbytes  # a factorisation takes several copies
 
     def in_user_units(self, distances: np.ndarray) -> np.ndarray:
         if not self.exponent:

@@ -1,8 +1,9 @@
 """One table: a metric's name, and how to pick its fastest exact method for a data set."""
 
+import hashlib
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -32,7 +33,7 @@ from dsil.metrics.transforms import (
 
 
 @dataclass(frozen=True)
-class Oddity:
+class RowCheck:
     """A kind of row that the survey counts, and how many of them a metric can bear."""
 
     find: Callable[[Rows], np.ndarray]
@@ -44,9 +45,15 @@ class Oddity:
 class Entry:
     build: Callable[..., Metric]
     """Takes the facts, and the user's keywords."""
-    oddity: Oddity | None = None
+    row_check: RowCheck | None = None
     takes_nan: bool = False
     has_centroid: bool = True
+    takes_categories: bool = False
+    """Whether a table's text, categories and booleans are features."""
+
+    @property
+    def oddity(self) -> RowCheck | None:
+        return self.row_check
 
 
 def _zero_rows(values: Rows) -> Any:
@@ -177,12 +184,12 @@ def _headroom(facts: Facts) -> int:
     return -100 if facts.largest > 2.0**900 else 0
 
 
-_ONE_ZERO_ROW = Oddity(
+_ONE_ZERO_ROW = RowCheck(
     _zero_rows, 1, "is all zeros and not the only such row, and their distance is 0 / 0. Drop them"
 )
 _EUCLIDEAN = Entry(partial(_norm, 2))
 _MANHATTAN = Entry(partial(_norm, 1))
-_HAMMING = Entry(_hamming, has_centroid=False)
+_HAMMING = Entry(_hamming, has_centroid=False, takes_categories=True)
 
 CATALOG = {
     "euclidean": _EUCLIDEAN,
@@ -197,9 +204,9 @@ CATALOG = {
     "seuclidean": Entry(_seuclidean),
     "mahalanobis": Entry(_mahalanobis),
     "nan_euclidean": Entry(_nan_euclidean, takes_nan=True, has_centroid=False),
-    "cosine": Entry(_cosine, Oddity(_zero_rows)),
+    "cosine": Entry(_cosine, RowCheck(_zero_rows)),
     "correlation": Entry(
-        _correlation, Oddity(_constant_rows, 0, "is constant, so it has no correlation. Drop it")
+        _correlation, RowCheck(_constant_rows, 0, "is constant, so it has no correlation. Drop it")
     ),
     "hamming": _HAMMING,
     "matching": _HAMMING,
@@ -207,7 +214,7 @@ CATALOG = {
     "braycurtis": Entry(partial(_ratio, "braycurtis", formulas.BrayCurtis()), _ONE_ZERO_ROW),
     "haversine": Entry(
         _haversine,
-        Oddity(_off_the_globe, 0, "has an angle past 2 pi. Convert degrees with np.radians"),
+        RowCheck(_off_the_globe, 0, "has an angle past 2 pi. Convert degrees with np.radians"),
         has_centroid=False,
     ),
     **{
@@ -229,12 +236,15 @@ class Choice:
     name: str
     entry: Entry
     keywords: dict[str, Any] = field(default_factory=dict)
+    scale: str | None = None
 
     @classmethod
-    def of(cls, metric: str | Callable[..., float], keywords: dict[str, Any]) -> "Choice":
+    def of(
+        cls, metric: str | Callable[..., float], keywords: dict[str, Any], scale: str | None = None
+    ) -> "Choice":
         if callable(metric):
             name = getattr(metric, "__name__", type(metric).__name__)
-            return cls(f"callable {name}", Entry(partial(_callable, metric)), keywords)
+            return cls(f"callable {name}", Entry(partial(_callable, metric)), keywords, scale)
         name = str(metric).lower()
         if name not in CATALOG:
             raise InputError(
@@ -245,15 +255,29 @@ class Choice:
                 f"{min(unknown)!r} is neither an option nor a keyword of the metric {name}, "
                 f"which takes: {', '.join(_keywords(name)) or 'none'}"
             )
-        return cls(name, CATALOG[name], keywords)
+        return cls(name, CATALOG[name], keywords, scale)
 
     @property
     def repeatable(self) -> bool:
         """Whether the name and the keywords say all there is to say about the distances."""
         return self.name in CATALOG
 
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the keywords and the scaling, by which stored work is recognised."""
+        settings = sorted((name, _plain(value)) for name, value in self.keywords.items())
+        return hashlib.sha256(repr((self.scale, settings)).encode()).hexdigest()[:16]
+
     def fit(self, facts: Facts) -> Metric:
         return self.entry.build(facts, **self.keywords)
+
+
+def _plain(value: object) -> object:
+    """Return a keyword's value in a form that is the same for 2 and 2.0, or a list and an array."""
+    if isinstance(value, Mapping):
+        return sorted((str(name), _plain(part)) for name, part in value.items())
+    array = np.asarray(value)
+    return array.astype(float).tobytes() if array.dtype.kind in "iuf" else array.tolist()
 
 
 @cache

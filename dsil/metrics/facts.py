@@ -23,7 +23,7 @@ class Facts:
     largest: float
     has_nan: bool
     odd_rows: int
-    """How many rows the metric's `Oddity` found."""
+    """How many rows the metric's `RowCheck` found."""
     first_row: Callable[[], np.ndarray]
     reduce: Callable[[Callable[[Batch], Any], Callable[[Any, Any], Any]], Any]
     """Maps a function over all rows, batch by batch, and combines the results."""
