@@ -1,29 +1,28 @@
 """The one compilation policy."""
 
-import zlib
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 
-# Numba's cache notices an edit to a kernel's own file, but not to the code it calls.
-_EDITION = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+from dsil.kernels.cache import KernelCache
+
+Kernel = Callable[..., Any]
 
 
-def jit(function: Callable[..., Any], *, fastmath: Any = False) -> Any:
+def jit(function: Kernel, *, fastmath: set[str] | bool = False) -> Kernel:
     """Compile on first use, and keep the machine code where a folder is writable."""
-    function.__qualname__ += f"_{_EDITION:08x}"
-    options: Any = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     options["no_cfunc_wrapper"] = True  # compiles faster
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:
-        return numba.njit(function, **options)
+    kernel = numba.njit(function, **options)
+    with suppress(RuntimeError):  # no folder is writable
+        kernel._cache = KernelCache(function)
+    return kernel
 
 
-def jit_sums(function: Callable[..., Any]) -> Any:
+def jit_sums(function: Kernel) -> Kernel:
     """Like `jit`, but sums may be reordered so that they vectorise. NaN keeps its meaning."""
     return jit(function, fastmath={"reassoc", "contract"})
 
