@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dsil.inputs.source import Rows
-from dsil.metrics.transforms import Transform
+from dsil.metrics.transforms import Transform, peaks
 
 if TYPE_CHECKING:
     from dsil.metrics.bounds import Bounds
@@ -24,6 +24,9 @@ class Batch:
     weights: np.ndarray
     shifts: np.ndarray | None = None
     """For centroids, which no float may hold exactly: what to add to `values`."""
+    places: np.ndarray | None = None
+    """The rows' ascending numbers among the members, by which a row is told from its duplicates.
+    None for rows that are no members."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -32,8 +35,8 @@ class Batch:
         """Return the rows with these distinct, ascending numbers."""
         if len(index) == len(self):
             return self
-        shifts = None if self.shifts is None else self.shifts[index]
-        return Batch(self.values[index], self.codes[index], self.weights[index], shifts)
+        shifts, places = (None if a is None else a[index] for a in (self.shifts, self.places))
+        return Batch(self.values[index], self.codes[index], self.weights[index], shifts, places)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -78,7 +81,7 @@ class Metric:
     """Larger batches are no faster."""
 
     def prepare(self, batch: Batch) -> Batch:
-        return Batch(self.transform(batch.values, batch.shifts), batch.codes, batch.weights)
+        return replace(batch, values=self.transform(batch.values, batch.shifts), shifts=None)
 
     def sums(self, rows: Batch, members: Batch, need: Any = None) -> tuple[np.ndarray, int]:
         """Return the weighted sums, (clusters of members, rows), and the pairs evaluated.
@@ -104,11 +107,11 @@ class Metric:
         """Return the rows whose distances, of about `scale`, the transform may have rounded."""
         if self.transform.exact:
             return np.empty(0, np.intp)
-        return np.flatnonzero(np.abs(rows.values).max(axis=1) * 1e-5 > scale ** (1 / self.degree))
+        return np.flatnonzero(peaks(rows.values) * 1e-5 > scale ** (1 / self.degree))
 
     def reach(self, raw: Batch) -> np.ndarray:
         """Return how far rows as stored are from the transform's origin."""
-        return np.abs(self.transform(raw.values)).max(axis=1)
+        return peaks(self.transform(raw.values))
 
     def centred_on(self, origin: np.ndarray) -> Self:
         """Return the same metric, at its most precise near one row as stored."""
@@ -124,9 +127,9 @@ class Metric:
 
     @property
     def model_bytes(self) -> int:
-        """The memory that every process needs to fit this metric and to hold it."""
+        """The memory that every process needs to hold this metric."""
         matrix = self.transform.matrix
-        return 0 if matrix is None else 8 * matrix.nbytes  # a factorisation takes several copies
+        return 0 if matrix is None else 2 * matrix.nbytes  # once more while it is received
 
     def in_user_units(self, distances: np.ndarray) -> np.ndarray:
         if not self.exponent:

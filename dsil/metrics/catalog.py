@@ -262,6 +262,10 @@ class Choice:
         """Whether the name and the keywords say all there is to say about the distances."""
         return self.name in CATALOG
 
+    def fitting_bytes(self, d: int) -> int:
+        """Return the memory that fitting to d columns takes, which is known before any is read."""
+        return 64 * d * d if self.name == "mahalanobis" else 0  # a factorisation holds copies
+
     @property
     def fingerprint(self) -> str:
         """A digest of the keywords and the scaling, by which stored work is recognised."""

@@ -33,7 +33,16 @@ class Facts:
     @property
     def sparse(self) -> bool:
         """Whether the input is so sparse and wide that dense batches would waste most work."""
-        return self.density is not None and self.density < 0.05 and self.d >= 512
+        wide = self.d >= 512 and not self.past_float
+        return wide and self.density is not None and self.density < 0.05
+
+    def origin(self) -> np.ndarray:
+        """Return a point near the rows. For sparse rows it has only the values of an offset."""
+        row = self.first_row()
+        if not self.sparse:
+            return row
+        sizes = np.abs(row.astype(float))
+        return np.where(sizes > 1000 * sizes.min(where=sizes > 0, initial=self.largest), row, 0)
 
     @property
     def single(self) -> bool:

@@ -22,6 +22,24 @@ def dense(values: Rows) -> np.ndarray:
     return values if isinstance(values, np.ndarray) else values.toarray()
 
 
+def compressed(values: Rows) -> Rows:
+    from scipy.sparse import csr_array
+
+    return csr_array(values) if isinstance(values, np.ndarray) else values
+
+
+def repeated(row: np.ndarray, count: int) -> Rows:
+    """Return a sparse array of `count` copies of a dense row."""
+    return compressed(row[None])[np.zeros(count, np.intp)]
+
+
+def peaks(values: Rows) -> np.ndarray:
+    """Return the largest magnitude in each row. NaN is passed over."""
+    if isinstance(values, np.ndarray):
+        return np.fmax.reduce(np.abs(values), axis=1, initial=0)
+    return dense(abs(values).max(axis=1)).ravel()
+
+
 @dataclass(frozen=True, repr=False)
 class Transform:
     """x -> (x - origin) 2^exponent matrix, as `dtype`. A 1-D matrix stands for its diagonal.
@@ -44,9 +62,7 @@ class Transform:
 
     def __call__(self, values: Rows, shifts: np.ndarray | None = None) -> Rows:
         if self.sparse:
-            values = values.astype(float)
-            values.data = self._scaled(values.data)
-            return values
+            return self._compressed(values, shifts)
         values = dense(values)
         values = self._scaled(values) if self.origin is None else self._from(self.origin, values)
         if shifts is not None:
@@ -54,6 +70,17 @@ class Transform:
         if self.matrix is None:
             return values
         return values * self.matrix if self.matrix.ndim == 1 else values @ self.matrix
+
+    def _compressed(self, values: Rows, shifts: np.ndarray | None) -> Rows:
+        values = compressed(values).astype(float)
+        values.data = self._scaled(values.data)
+        if self.origin is not None and self.origin.any():
+            values = values - repeated(self._scaled(self.origin), values.shape[0])
+        if shifts is not None:
+            values = values + compressed(self._scaled(shifts))
+        if self.matrix is not None:
+            values.data *= self.matrix[values.indices]
+        return values
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(self.dtype, copy=False)
