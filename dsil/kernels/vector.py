@@ -130,7 +130,7 @@ class Vector:
         if exponent == 0.5:
             return self._call("sqrt")
         if exponent % 1:
-            return self.where(">", 0, (self._log2() * exponent)._exp2(), 0)
+            return self.where(">", 0, (self.log2() * exponent)._exp2(), 0)
         root = self ** (exponent // 2)
         return root * root * self if exponent % 2 else root * root
 
@@ -141,7 +141,7 @@ class Vector:
         angle = x * (x * x).polynomial(series)
         return self.where(">", 0.5, math.pi / 2 - angle * 2, angle)
 
-    def _log2(self) -> "Vector":
+    def log2(self) -> "Vector":
         # x = 2^e m with m within sqrt(2) of 1, and ln m = 2 artanh((m - 1) / (m + 1)).
         builder, shift = self.builder, self._integers(52)
         exponent = builder.ashr(builder.sub(self._bits(), self.like(0.5**0.5)._bits()), shift)

@@ -27,7 +27,7 @@ def linear_transform(
     low = max(low, -100) if facts.largest < 2.0**-100 else low
     exponent = safe_exponent(facts.smallest, facts.largest, low, high)
     rounds = matrix is not None or facts.past_float or facts.method == "centroid"
-    origin = facts.first_row() if rounds and not (facts.sparse and matrix is None) else None
+    origin = facts.origin() if rounds else None
     if matrix is None:
         return Transform(np.float64, exponent, origin), -exponent
     size = math.frexp(np.abs(matrix).max())[1]
@@ -42,7 +42,7 @@ def minkowski(facts: Facts, p: float, matrix: np.ndarray | None = None, unit: in
         facts, *(DOUBLE_SQUARES if squares else NO_SQUARES), matrix
     )
     exponent += unit
-    if facts.sparse and transform.exact and (squares or p == 1):
+    if facts.sparse and (matrix is None or matrix.ndim == 1) and (squares or p == 1):
         return SparsePairs(
             transform=replace(transform, sparse=True),
             exponent=exponent,
