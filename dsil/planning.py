@@ -1,7 +1,9 @@
 """Sizes in, blocks and projected memory out. Nothing here knows Dask, Zarr or a metric."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement, pairwise, product
 
 import numpy as np
@@ -11,21 +13,50 @@ from dsil.errors import InputError
 MB = 10**6
 INTERPRETER = 330 * MB
 """Python with NumPy, Numba's compiler, Dask, Zarr and a file format's library loaded."""
-CLIENT_BYTES_PER_ROW = 90
-"""Labels, the grouped order and the results, with the temporaries of the summary."""
+CLIENT_BYTES_PER_ROW = 48
+"""The results (32), the labels as given, and the grouped order."""
 WORKER_BYTES_PER_ROW = 4
 TASK_UNITS, TASK_EXTRA = 9, 16 * MB
 """A task holds a few copies of a batch of rows and of members, and one table of sums."""
 SMALLEST_UNIT, LARGEST_UNIT = MB // 4, 16 * MB
 
 BLOCK_ROWS = 2**15
-SHORTEST_BLOCK, LONGEST_BLOCK = 2e9, 1e13
-"""The work in a block, in pairs x features: from some 20 ms to a minute or two."""
+LONGEST_BLOCK = 1e13
+"""The most work in a block: a minute or two."""
 MAX_PARTNERS = 40
 MAX_PAIR_TASKS = 20_000
 """A scheduler spends up to a millisecond on each."""
 MAX_SHARED_SUMS = 2**23
 """The most sums that cross-cluster pair tasks may leave waiting for their blocks."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Thresholds that trade overhead against work, which is counted in pairs x features.
+
+    None of them changes a value. Tests lower them, so that small jobs take the paths of large ones.
+    """
+
+    tiny_job: float = 4e8
+    """Less work takes less time than starting threads."""
+    one_task_job: float = 5e9
+    """Less work takes one worker less time than a graph's round trips take a cluster."""
+    shortest_block: float = 2e9
+    shortest_pair_task: float = 5e7
+    duplicates_job: float = 2e10
+    """Less work does not repay the search for equal rows."""
+    one_call: int = 2048
+    """Up to this many members in all, one call sums every cluster."""
+    large_cluster: int = 256
+    """Above this size a cluster gets calls of its own, with just the rows that need it."""
+    trial_rows: int = 200_000
+    batch_rows: int | None = None
+    block_rows: int | None = None
+    in_memory: bool | None = None
+    """These three replace what the planner would work out."""
+
+
+TUNING = ContextVar("tuning", default=Tuning())  # noqa: B039
 
 
 @dataclass(frozen=True)
@@ -39,6 +70,7 @@ class Machine:
     processes: int = 1
     remote: bool = False
     """Whether the tasks run outside the client's process."""
+    tuning: Tuning = field(default_factory=TUNING.get)
 
     @property
     def slots(self) -> int:
@@ -57,6 +89,8 @@ class Demand:
     model_bytes: int = 0
     """Centroids and bounds, which every process holds."""
     largest_unit: int = LARGEST_UNIT
+    client_bytes: int = 0
+    """What the client holds beside this job's own rows, such as other candidates' results."""
 
     @property
     def smallest_unit(self) -> int:
@@ -79,9 +113,10 @@ class Sizing:
 
 
 def smallest_budget(demand: Demand, machine: Machine) -> int:
-    per_row = WORKER_BYTES_PER_ROW if machine.remote else CLIENT_BYTES_PER_ROW
+    client = demand.rows * CLIENT_BYTES_PER_ROW + demand.client_bytes
+    held = demand.rows * WORKER_BYTES_PER_ROW if machine.remote else client
     per_task = TASK_EXTRA + TASK_UNITS * demand.smallest_unit
-    return INTERPRETER + demand.rows * per_row + demand.model_bytes + machine.threads * per_task
+    return INTERPRETER + held + demand.model_bytes + machine.threads * per_task
 
 
 def size(demand: Demand, machine: Machine) -> Sizing:
@@ -104,10 +139,11 @@ def size(demand: Demand, machine: Machine) -> Sizing:
     unit = min(most, (free - held) // units)
     shuffle = 0 if in_memory else min(256 * MB, free // (4 * machine.threads))
     peak = fixed + held + max(units * unit, 4 * machine.threads * shuffle)
+    rows = machine.tuning.batch_rows
     return Sizing(
-        in_memory,
-        batch_rows=max(1, unit // demand.working_row_bytes),
-        shuffle_rows=max(1, shuffle // (demand.row_bytes + 24)),
+        in_memory if machine.tuning.in_memory is None else machine.tuning.in_memory,
+        batch_rows=rows or max(1, unit // demand.working_row_bytes),
+        shuffle_rows=3 * rows if rows else max(1, shuffle // (demand.row_bytes + 24)),
         peak=peak,
         spare=free - held - units * unit,
     )
@@ -138,11 +174,15 @@ class Blocks:
         return sum(rows[i] * rows[j] / (1 + (i == j)) for i, j in self.pairs)
 
 
-def block_rows(n: int, work_per_row: float, slots: int) -> int:
-    """Return a block size that gives every slot several tasks, none too short or too long."""
-    shortest = max(SHORTEST_BLOCK / work_per_row, min(2048, n / (2 * slots)))
-    longest = min(BLOCK_ROWS, max(2048, LONGEST_BLOCK / work_per_row))
-    return math.ceil(max(shortest, min(longest, n / max(16, 4 * slots))))
+def block_rows(n: int, work_per_row: float, share: float, machine: Machine) -> int:
+    """Return a block size that gives every slot several tasks, none too short or too long.
+
+    `work_per_row` is that of all members, of which a row may need as little as `share`.
+    """
+    tuning, slots = machine.tuning, machine.slots
+    shortest = max(tuning.shortest_block / work_per_row, min(2048, n / (2 * slots)))
+    longest = min(BLOCK_ROWS, max(2048, LONGEST_BLOCK / (work_per_row * share)))
+    return tuning.block_rows or math.ceil(max(shortest, min(longest, n / max(16, 4 * slots))))
 
 
 def even_blocks(n: int, rows: int, edges: np.ndarray | None = None) -> Blocks:
@@ -153,42 +193,51 @@ def even_blocks(n: int, rows: int, edges: np.ndarray | None = None) -> Blocks:
     return Blocks(cuts.tolist(), [])
 
 
-def cluster_blocks(sizes: np.ndarray, rows: int, savings: dict[tuple[int, int], float]) -> Blocks:
-    """Cut grouped rows into blocks, and pair them up.
+def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray) -> Blocks:
+    """Cut grouped rows into blocks, and pair up those of one cluster.
 
-    `savings` has the pairs of clusters that are cheaper done in full, once, than from each side
-    for the rows that need it, and by how much.
+    Large clusters, and those listed in `apart`, share no block with another.
     """
     edges = np.concatenate(([0], np.cumsum(sizes)))
     alone = sizes >= max(min(1024, rows), rows // 4)
-    alone[[c for pair in savings for c in pair]] = True
+    alone[apart] = True
     starts_block = np.diff(edges[:-1] // rows, prepend=-1) > 0
     starts_block |= alone | np.roll(alone, 1)
     cuts: list[int] = []
-    blocks_of: dict[int, range] = {}
+    whole_clusters = []
     for c in np.flatnonzero(starts_block).tolist():
         starts = even_blocks(sizes[c], rows).cuts[:-1] if alone[c] else [0]
         if alone[c]:
-            blocks_of[c] = range(len(cuts), len(cuts) + len(starts))
+            whole_clusters.append(range(len(cuts), len(cuts) + len(starts)))
         cuts += [int(edges[c]) + start for start in starts]
     cuts.append(int(edges[-1]))
 
     pairs: list[tuple[int, int]] = []
     team = min(MAX_PARTNERS, max(1, 2 * MAX_PAIR_TASKS // len(cuts)))
-    for blocks in blocks_of.values():
+    for blocks in whole_clusters:
         for low, high in pairwise(even_blocks(len(blocks), team).cuts):
             pairs += combinations_with_replacement(blocks[low:high], 2)
-    partners = {c: len(blocks) for c, blocks in blocks_of.items()}
-    room = MAX_SHARED_SUMS
-    for (c, e), _ in sorted(savings.items(), key=lambda item: -item[1]):
-        ours, theirs = blocks_of[c], blocks_of[e]
-        sums = sizes[c] * len(theirs) + sizes[e] * len(ours)
-        if max(partners[c] + len(theirs), partners[e] + len(ours)) <= MAX_PARTNERS and sums <= room:
-            pairs += product(ours, theirs)
-            partners[c] += len(theirs)
-            partners[e] += len(ours)
-            room -= sums
     return Blocks(cuts, pairs)
+
+
+def pair_clusters(blocks: Blocks, sizes: np.ndarray, gains: dict[tuple[int, int], float]) -> Blocks:
+    """Add the pairs of blocks of clusters that are cheaper done in full, once, than from each side.
+
+    `gains` has the share of two clusters' distances that this spares. Each has blocks of its own.
+    """
+    if not gains:
+        return blocks
+    firsts = np.searchsorted(blocks.cuts, np.concatenate(([0], np.cumsum(sizes)))).tolist()
+    pairs, partners, room = list(blocks.pairs), Counter[int](), MAX_SHARED_SUMS
+    for c, e in sorted(gains, key=lambda pair: -gains[pair] * sizes[pair[0]] * sizes[pair[1]]):
+        ours, theirs = range(firsts[c], firsts[c + 1]), range(firsts[e], firsts[e + 1])
+        sums = sizes[c] * len(theirs) + sizes[e] * len(ours)
+        most = max(partners[c], partners[e]) + len(ours) + len(theirs)
+        if most <= MAX_PARTNERS and sums <= room:
+            pairs += product(ours, theirs)
+            partners.update({c: len(theirs), e: len(ours)})
+            room -= sums
+    return Blocks(blocks.cuts, pairs)
 
 
 def axes_per_cluster(sizes: np.ndarray, d: int, spare_bytes: int) -> np.ndarray:

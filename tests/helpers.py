@@ -1,16 +1,13 @@
 """Data, checks and ways to make small jobs take the paths of large ones."""
 
 import logging
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from unittest.mock import patch
+from contextlib import contextmanager
 
 import numpy as np
 import zarr
 from distributed import LocalCluster
 
-from dsil import planning
-from dsil.engine import racing, session, setup
+from dsil.planning import TUNING, Tuning
 from tests import oracle
 
 
@@ -36,33 +33,22 @@ def assert_right(result, X, labels, metric="euclidean", rows=None, **keywords):
     np.testing.assert_allclose(result.s[rows], truth.s, rtol=0, atol=limit)
     assert (np.abs(result.a[rows] - truth.a) <= limit * scale).all()
     assert (np.abs(result.b[rows] - truth.b) <= limit * scale).all()
-    chosen = np.searchsorted(truth.names, result.neighbor[rows])
+    place = {name: i for i, name in enumerate(truth.names.tolist())}
+    chosen = [place[name] for name in result.neighbor[rows].tolist()]
     assert (truth.means[np.arange(len(chosen)), chosen] <= truth.b + 2 * limit * scale).all()
 
 
 @contextmanager
-def in_pieces(batch=50, block=120, scratch=False):
+def in_pieces(batch=50, block=120, scratch=False, **others):
     """Plan as for a huge job: many blocks and batches, bounds, and perhaps no room in memory."""
-    size = planning.size
-
-    def small(demand, machine):
-        changes = {"in_memory": not scratch, "batch_rows": batch, "shuffle_rows": 3 * batch}
-        return replace(size(demand, machine), **changes)
-
-    with ExitStack() as patches:
-        for module, name, value in (
-            (planning, "size", small),
-            (planning, "block_rows", lambda *_: block),
-            (planning, "SHORTEST_BLOCK", 0),
-            (session, "TINY_WORK", 0),
-            (setup, "ONE_CALL", 0),
-            (setup, "PAIR_TASK_WORK", 0),
-            (session, "ONE_TASK_WORK", 0),
-            (racing, "ONE_CALL", 0),
-            (racing, "LARGE", 20),
-        ):
-            patches.enter_context(patch.object(module, name, value))
+    thresholds = "tiny_job one_task_job shortest_block shortest_pair_task duplicates_job one_call"
+    sizes = {"batch_rows": batch, "block_rows": block, "in_memory": not scratch}
+    small = dict.fromkeys(thresholds.split(), 0) | sizes | {"large_cluster": 20}
+    token = TUNING.set(Tuning(**small | others))
+    try:
         yield
+    finally:
+        TUNING.reset(token)
 
 
 def to_zarr(path, X, labels, **layout):

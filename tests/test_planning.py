@@ -39,9 +39,9 @@ def test_the_smallest_budget_works_and_the_peak_stays_within_any(n, d, threads, 
 )
 def test_blocks_cover_the_rows_and_pairs_cover_whole_clusters(sizes, rows):
     sizes = np.array(sizes)
-    blocks = planning.cluster_blocks(
-        sizes, rows, dict.fromkeys(combinations(range(len(sizes)), 2), 1.0)
-    )
+    blocks = planning.cluster_blocks(sizes, rows, np.arange(len(sizes)))
+    gains = dict.fromkeys(combinations(range(len(sizes)), 2), 1.0)
+    blocks = planning.pair_clusters(blocks, sizes, gains)
     assert (blocks.cuts[0], blocks.cuts[-1]) == (0, sizes.sum())
     assert 0 < np.diff(blocks.cuts).min() <= np.diff(blocks.cuts).max() <= 2 * rows
     assert len(set(blocks.pairs)) == len(blocks.pairs)
@@ -59,5 +59,6 @@ def test_blocks_cover_the_rows_and_pairs_cover_whole_clusters(sizes, rows):
 
 def test_a_huge_job_keeps_its_graph_small():
     n = 10**8
-    blocks = planning.cluster_blocks(np.full(30, n // 30), planning.block_rows(n, 5 * n, 1000), {})
+    rows = planning.block_rows(n, 56 * n, 0.083, planning.Machine(10**10, 1, 1000))
+    blocks = planning.cluster_blocks(np.full(30, n // 30), rows, np.arange(30))
     assert 2000 < len(blocks) < len(blocks.pairs) < 1.2 * planning.MAX_PAIR_TASKS

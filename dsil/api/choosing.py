@@ -11,10 +11,11 @@ import numpy as np
 
 from dsil.api.clusterers import cluster
 from dsil.api.estimating import Sampling
-from dsil.api.request import Request, require_choice, seed_of
-from dsil.engine import pipeline
+from dsil.api.options import require_choice, seed_of
+from dsil.api.request import Request
 from dsil.engine.job import Job
-from dsil.engine.session import Session
+from dsil.engine.run import run
+from dsil.engine.runner import Runner
 from dsil.errors import InputError, NoSilhouetteError
 from dsil.inputs import Inputs
 from dsil.results.comparison import Comparison
@@ -48,8 +49,8 @@ def compare(
     """
     candidates = _named(labels)
     contest = _Contest(options, average, tolerance, confidence, random_state)
-    with contest.request.start(X, list(candidates.values())) as (inputs, session):
-        return contest.run(dict(zip(candidates, inputs.labels, strict=True)), inputs, session)
+    with contest.request.start(X, list(candidates.values())) as (inputs, runner):
+        return contest.run(dict(zip(candidates, inputs.labels, strict=True)), inputs, runner)
 
 
 def choose_k(
@@ -78,11 +79,9 @@ def choose_k(
         raise InputError("give the numbers of clusters to try, such as range(2, 21)")
     seed = seed_of(random_state)
     contest = _Contest(options, average, tolerance, confidence, seed)
-    with contest.request.start(X, []) as (inputs, session):
-        candidates = cluster(
-            clusterer, [int(k) for k in ks], seed, contest.request, inputs, session
-        )
-        return contest.run(candidates, inputs, session)
+    with contest.request.start(X, []) as (inputs, runner):
+        candidates = cluster(clusterer, [int(k) for k in ks], seed, contest.request, inputs, runner)
+        return contest.run(candidates, inputs, runner)
 
 
 class _Contest:
@@ -100,7 +99,7 @@ class _Contest:
         if tolerance is not None:
             self.sampling = Sampling(self.request, tolerance, confidence, seed, average)
 
-    def run(self, labels: dict[Any, Any], inputs: Inputs, session: Session) -> Comparison:
+    def run(self, labels: dict[Any, Any], inputs: Inputs, runner: Runner) -> Comparison:
         jobs: dict[Hashable, Job] = {}
         results: dict[Hashable, Any] = {}
         unscored: dict[Hashable, str] = {}
@@ -118,22 +117,22 @@ class _Contest:
         self.request.require_noise(jobs.values())
         for name, job in jobs.items():
             try:
-                results[name] = self._score(name, job, session)
+                results[name] = self._score(name, job, runner)
             except NoSilhouetteError as error:
                 unscored[name] = error.reason
         if not results:
             raise InputError(f"none of the candidates has a silhouette: {unscored}")
         if self.tolerance is not None:
-            self._refine(results, jobs, session, self.tolerance)
+            self._refine(results, jobs, runner, self.tolerance)
         return Comparison(labels, results, unscored, self.average)
 
-    def _score(self, name: Hashable, job: Job, session: Session) -> Any:
+    def _score(self, name: Hashable, job: Job, runner: Runner) -> Any:
         if self.tolerance is not None:
-            return self.sampling.refine(job, session, math.inf)
-        return pipeline.score(job, session, self._out(name), self.request.options.overwrite)
+            return self.sampling.refine(job, runner, math.inf)
+        return run(job, runner, self._out(name), self.request.options.overwrite)
 
     def _refine(
-        self, results: dict[Any, Any], jobs: dict[Any, Job], session: Session, tolerance: float
+        self, results: dict[Any, Any], jobs: dict[Any, Job], runner: Runner, tolerance: float
     ) -> None:
         """Estimate again, to the tolerance, those that could still win; the likeliest first."""
         for name in sorted(results, key=lambda name: -results[name].score):
@@ -144,7 +143,7 @@ class _Contest:
                 rough.score + DOUBT * reach >= bar
                 and max(reach, rough.score - rough.low) > tolerance
             ):
-                results[name] = self.sampling.refine(jobs[name], session, tolerance)
+                results[name] = self.sampling.refine(jobs[name], runner, tolerance)
 
     def _out(self, name: Hashable) -> Any:
         """Return a candidate's own store. A name that is no plain file name gets a hash as well."""

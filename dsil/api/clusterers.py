@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from dsil.api.request import Request
-from dsil.engine.session import Session
-from dsil.engine.staging import ranges, reading_size
-from dsil.engine.tasks import Call
+from dsil.engine.layouts import ranges
+from dsil.engine.runner import Runner
+from dsil.engine.staging import reading_size
 from dsil.errors import InputError, require
 from dsil.inputs import Inputs
 from dsil.inputs.failures import retrying
@@ -23,7 +23,7 @@ def cluster(
     seed: int | None,
     request: Request,
     inputs: Inputs,
-    session: Session,
+    runner: Runner,
 ) -> dict[int, Any]:
     """Return k -> labels; None where there are fewer rows than that."""
     source = inputs.source
@@ -35,7 +35,7 @@ def cluster(
                 f"cannot cluster with {clusterer!r} here. Give 'kmeans' (for features), an "
                 "estimator, a function (X, k) -> labels or a linkage matrix"
             )
-        found = _kmeans(possible, seed, inputs, session, drop)
+        found = _kmeans(possible, seed, inputs, runner, drop)
     elif hasattr(clusterer, "fit") or callable(clusterer):
         X = retrying(source.read, 0, n)
         whole_only = drop and not request.choice.entry.takes_nan
@@ -106,11 +106,11 @@ def _cut(linkage: Any, ks: list[int], n: int) -> list[Any]:
 
 
 def _kmeans(
-    ks: list[int], seed: int | None, inputs: Inputs, session: Session, drop: bool
+    ks: list[int], seed: int | None, inputs: Inputs, runner: Runner, drop: bool
 ) -> list[Any]:
     """Fit on a sample, which does not depend on memory or workers, and label range by range."""
     require("sklearn.cluster", "kmeans")
-    source, runner = inputs.source, session.runner
+    source = inputs.source
     n = source.shape[0]
     count = min(TRAINING_ROWS, TRAINING_VALUES * source.dtype.itemsize // source.row_bytes)
     count = min(n, max(count, 20 * max(ks, default=1)))
@@ -125,12 +125,12 @@ def _kmeans(
     weights = None if inputs.weights is None else inputs.weights[rows[usable]]
     training = runner.share((values[usable], weights))
     fitted = [k for k in ks if k <= usable.sum()]
-    models = session.watch("clustering", [Call(_fit, training, k, seed) for k in fitted])
+    models = runner.map("clustering", _fit, [(training, k, seed) for k in fitted])
 
-    reader, step = session.near(source), reading_size(source, session).batch_rows
+    reader, step = runner.near(source), reading_size(source, runner).batch_rows
     shared = reader.share(tuple(models)), reader.share(source)
-    calls = [Call(_predict, *shared, *span, step) for span in ranges(source, step)]
-    table = np.hstack(session.watch("labelling", calls, runner=reader))
+    calls = [(*shared, *span, step) for span in ranges(source, step)]
+    table = np.hstack(reader.map("labelling", _predict, calls))
     labels = {
         k: np.ma.masked_less(r, 0) if r.min() < 0 else r for k, r in zip(fitted, table, strict=True)
     }

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dsil.api.request import Request, require_choice, seed_of
-from dsil.engine.job import Examined, Job
-from dsil.engine.sampling import Sampler
-from dsil.engine.session import Session
+from dsil.api.options import require_choice, seed_of
+from dsil.api.request import Request
+from dsil.engine import sampling
+from dsil.engine.job import Job
+from dsil.engine.runner import Runner
+from dsil.engine.survey import survey
 from dsil.errors import InputError
 from dsil.results.estimate import Estimate
 
@@ -37,9 +39,9 @@ def estimate(
         Estimate the mean over points, or the mean of the cluster means.
     """
     request = Request(options)
-    sampling = Sampling(request, tolerance, confidence, random_state, average)
-    with request.start(X, [labels]) as (inputs, session):
-        return sampling.refine(request.job(inputs), session, tolerance)
+    sampler = Sampling(request, tolerance, confidence, random_state, average)
+    with request.start(X, [labels]) as (inputs, runner):
+        return sampler.refine(request.job(inputs), runner, tolerance)
 
 
 class Sampling:
@@ -57,9 +59,13 @@ class Sampling:
             raise InputError("an estimate has no per-point values to store; leave out out= (--out)")
         if request.options.sample_size is not None:
             raise InputError("an estimate draws its own sample; leave out sample_size")
+        if request.options.by is not None or request.options.reference is not None:
+            raise InputError(
+                "an estimate takes no by= or reference=; use silhouette with tolerance="
+            )
         self.average, self.confidence = average, confidence
         self.random = np.random.default_rng(seed_of(random_state))
 
-    def refine(self, job: Job, session: Session, tolerance: float) -> Estimate:
-        sampler = Sampler(Examined.of(job, session), self.average, self.confidence, self.random)
-        return sampler.refine(tolerance)
+    def refine(self, job: Job, runner: Runner, tolerance: float) -> Estimate:
+        settings = tolerance, self.confidence, self.average, self.random
+        return sampling.estimate(survey(job, runner), runner, *settings)

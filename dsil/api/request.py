@@ -1,109 +1,77 @@
-"""The options that all public functions share, checked once and turned into jobs."""
+"""From a call's arguments to jobs, and a runner for them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from os import PathLike
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dsil.engine.job import Job
-from dsil.engine.pipeline import require_memory
-from dsil.engine.session import Resources, Session, open_session
-from dsil.engine.staging import settle
+from dsil.api.options import Options, seed_of
+from dsil.engine.job import Job, Points, most_work
+from dsil.engine.run import require_memory
+from dsil.engine.runner import Resources, Runner
+from dsil.engine.scheduling import find_client, memory_bytes, open_runner
+from dsil.engine.staging import make_rereadable
 from dsil.errors import InputError
 from dsil.inputs import Inputs, load
 from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.inputs.source import MemorySource, stack
 from dsil.labels import Labels, encode
-from dsil.metrics.catalog import Choice
-from dsil.results.result import TITLES, About
-
-Path = str | PathLike[str]
+from dsil.results.result import About
 
 MAX_ROWS = 2**31 - 1
 MAX_WEIGHT = 2.0**53
 
 
-@dataclass(frozen=True, repr=False)
-class Options:
-    """See `dsil.silhouette`."""
-
-    metric: str | Callable[..., float] = "euclidean"
-    method: str = "exact"
-    noise: Any = None
-    missing: str | None = None
-    sample_weight: Any = None
-    sample_size: int | None = None
-    random_state: Any = None
-    columns: Any = None
-    exclude: Any = None
-    id: str | None = None
-    fill_absent: bool = False
-    storage_options: dict[str, Any] | None = None
-    client: Any = None
-    n_jobs: int | None = None
-    memory: int | str | None = None
-    out: Path | None = None
-    overwrite: bool = False
-    scratch: Path | None = None
-    progress: bool | None = None
-    worker_timeout: float = 600
-
-
-_OPTIONS = frozenset(field.name for field in fields(Options))
-
-
 class Request:
-    """A call's arguments. Keywords that are not options go to the metric.
+    """A call's arguments. `like_sklearn` accepts what scikit-learn does, where dsil would ask."""
 
-    `like_sklearn` accepts what scikit-learn accepts, where dsil would otherwise ask.
-    """
-
-    def __init__(self, keywords: dict[str, Any], *, like_sklearn: bool = False) -> None:
-        self.options = options = Options(**{k: v for k, v in keywords.items() if k in _OPTIONS})
-        self.choice = Choice.of(
-            options.metric, {k: v for k, v in keywords.items() if k not in _OPTIONS}
-        )
+    def __init__(self, keywords: Mapping[str, Any], *, like_sklearn: bool = False) -> None:
+        self.options, self.choice = options, _ = Options.of(keywords)
         self.like_sklearn = like_sklearn
-        require_choice("method", options.method, list(TITLES))
-        require_choice("missing", options.missing, [None, "drop"])
-        if options.method == "centroid" and not self.choice.entry.has_centroid:
-            raise InputError(f"{self.choice.name} has no centroids; use method='medoid'")
         self.out, scratch = (
             None if path is None else Location.of(path, options.storage_options)
             for path in (options.out, options.scratch)
         )
         self.resources = Resources(
-            options.client,
-            options.memory,
+            memory_bytes(options.memory),
             options.n_jobs,
             scratch,
             self.out,
             options.progress,
             options.worker_timeout,
         )
+        self.reference: Points | None = None
+        self.groups: Any = None
 
     @contextmanager
-    def start(self, X: Any, labels: Sequence[Any]) -> Iterator[tuple[Inputs, Session]]:
-        """Open the input and the place where the job runs."""
-        with storage_errors():
-            inputs = retrying(self._load, X, labels)
-        slow = (
-            self.choice.name not in ("euclidean", "sqeuclidean", "cosine")
-            and inputs.source.shape[0] > 500
-        )
-        with open_session(self.resources, inputs.source, slow) as session:
-            jobs = (self.candidate(inputs, labels) for labels in inputs.labels)
-            require_memory(jobs, inputs.source, session)
-            yield replace(inputs, source=settle(inputs.source, session)), session
+    def start(self, X: object, labels: Sequence[object]) -> Iterator[tuple[Inputs, Runner]]:
+        """Open the input, and the place where the job runs."""
+        with storage_errors(), find_client(self.options.client) as client:
+            with ExitStack() as exits:
+                if client is not None:  # the user's Dask collections may be persisted there
+                    import dask
+
+                    exits.enter_context(dask.config.set(scheduler=client.get))
+                inputs = retrying(self._load, X, labels)
+            source = inputs.source
+            members = source if self.reference is None else self.reference.source
+            size, work = source.nbytes + members.nbytes, most_work(source, members, self.choice)
+            with open_runner(client, self.resources, size, work) as runner:
+                require_memory((self.candidate(inputs, y) for y in inputs.labels), source, runner)
+                if self.reference is not None:
+                    self.reference = replace(
+                        self.reference, source=make_rereadable(members, runner)
+                    )
+                yield replace(inputs, source=make_rereadable(source, runner)), runner
 
     def job(self, inputs: Inputs) -> Job:
-        """Return the job of a call that has one clustering."""
-        job = self.candidate(inputs, inputs.labels[0])
-        self.require_noise([job])
+        """Return the job of a call that has one clustering, or none beside the reference."""
+        job = self.candidate(inputs, inputs.labels.pop() if inputs.labels else None)
+        if self.reference is None:
+            self.require_noise([job])
         return job
 
     def require_noise(self, jobs: Iterable[Job]) -> None:
@@ -116,49 +84,110 @@ class Request:
             )
 
     def candidate(self, inputs: Inputs, labels: Any) -> Job:
-        options, numbers = self.options, self.sampled
-        encoded = encode(labels, fractions=self.like_sklearn)
-        missing = np.flatnonzero(encoded.codes < 0)
-        if len(missing) and options.missing is None:
-            raise InputError(
-                f"row {missing[0] if numbers is None else numbers[missing[0]]} has a missing "
-                f"label; {len(missing):,} row(s) in all. Label them, or leave them out with "
-                "missing='drop' (--missing drop)"
-            )
-        noise = self._noise_rows(encoded)
+        options, n = self.options, inputs.source.shape[0]
+        given = np.zeros(n, np.int8) if labels is None else labels
+        encoded, n_missing = self._encoded(given, "label", self.sampled)
+        groups = None
+        if self.groups is not None:
+            groups, _ = self._encoded(self.groups, "group", self.sampled)
+            n_missing = int(np.count_nonzero((encoded.codes < 0) | (groups.codes < 0)))
+            encoded = encoded.without(groups.codes < 0)
+        noise = self._noise_rows(encoded) if labels is not None else np.empty(0, np.intp)
         about = About(
             metric=self.choice.name,
             method=options.method,
             n_noise=len(noise),
-            n_missing=len(missing),
+            n_missing=n_missing,
             columns=inputs.columns,
             columns_left_out=inputs.columns_left_out,
-            sampled_from=None if numbers is None else self.all_rows,
+            sampled_from=None if self.sampled is None else self.all_rows,
+            features=inputs.features,
+            scale=options.scale,
+            between=options.between,
+            reference_rows=None if self.reference is None else self.reference.n,
+            tolerance=options.tolerance,
         )
+        encoded = encoded.without(noise) if len(noise) else encoded
         return Job(
-            inputs.source,
-            encoded.without(noise) if len(noise) else encoded,
+            Points(inputs.source, encoded, inputs.weights, self.sampled),
             self.choice,
             about,
-            inputs.weights,
-            inputs.ids,
+            options.method,
+            options.between,
+            options.tolerance,
+            groups,
+            self.reference,
+            labelled=labels is not None,
             drop_missing=options.missing == "drop",
             require_symmetry=not self.like_sklearn,
-            row_numbers=numbers,
+            ids=inputs.ids,
+            schema=inputs.schema,
+            grid=inputs.grid,
+            describe_columns=not self.like_sklearn,
         )
 
-    def _load(self, X: Any, labels: Sequence[Any]) -> Inputs:
+    def _encoded(self, values: Any, role: str, numbers: np.ndarray | None) -> tuple[Labels, int]:
+        """Return encoded labels or groups, and how many are missing."""
+        encoded = encode(values, fractions=self.like_sklearn)
+        missing = np.flatnonzero(encoded.codes < 0)
+        if len(missing) and self.options.missing is None:
+            raise InputError(
+                f"row {missing[0] if numbers is None else numbers[missing[0]]} has a missing "
+                f"{role}; {len(missing):,} row(s) in all. Fill them in, or leave them out with "
+                "missing='drop' (--missing drop)"
+            )
+        return encoded, len(missing)
+
+    def _load(self, X: object, labels: Sequence[object]) -> Inputs:
+        options, like = self.options, None
+        if options.reference is not None:
+            try:
+                like = self._read(options.reference[0], [options.reference[1]])
+                encoded, _ = self._encoded(like.labels[0], "label", None)
+                self.reference = Points(like.source, encoded.without(self._noise_rows(encoded)))
+            except InputError as error:
+                raise InputError(f"in the reference, {error}") from None
+        by = [] if options.by is None else [options.by]
+        inputs = self._read(X, [*labels, *by], options.sample_weight, like)
+        n, d = inputs.source.shape
+        if like is not None and like.source.shape[1] != d:
+            raise InputError(
+                f"the new rows have {d} columns and the reference has {like.source.shape[1]}. "
+                "Give both the same features"
+            )
+        self.all_rows, self.sampled = n, self._sample(n)
+        if self.sampled is not None:
+            inputs = _subset(inputs, self.sampled, self.choice.name == "precomputed")
+        if by:
+            self.groups = inputs.labels.pop()
+        return inputs
+
+    def _read(
+        self,
+        X: object,
+        labels: Sequence[object],
+        weights: object = None,
+        like: Inputs | None = None,
+    ) -> Inputs:
         options, precomputed = self.options, self.choice.name == "precomputed"
         inputs = load(
             X,
             labels,
-            weights=options.sample_weight,
+            weights=weights,
             columns=options.columns,
             exclude=options.exclude,
             id=options.id,
             storage_options=options.storage_options,
             check_index=not self.like_sklearn,
             precomputed=precomputed,
+            use_rep=options.use_rep,
+            layer=options.layer,
+            encoding=options.encoding,
+            fill_absent=options.fill_absent,
+            categories=self.choice.entry.takes_categories,
+            like=like,
+            ask_if_distances=options.metric is None and not self.like_sklearn,
+            memory=self.resources.memory,
         )
         source = inputs.source
         n, d = source.shape
@@ -168,12 +197,6 @@ class Request:
             raise InputError(
                 f"a precomputed distance matrix is square, but {source.name} is {n} x {d}"
             )
-        if not options.fill_absent and (absent := source.absent_rows()):
-            raise InputError(
-                f"rows {absent[0]} to {absent[1] - 1} of {source.name} have no stored chunks, "
-                "as in a half-copied store. Copy it again, or read them as the fill value with "
-                "fill_absent=True (--fill-absent)"
-            )
         if inputs.weights is not None:
             valid = (inputs.weights >= 1) & (inputs.weights <= MAX_WEIGHT)
             if not valid.all():
@@ -181,8 +204,7 @@ class Request:
                     f"the weight of row {valid.argmin()} is {inputs.weights[valid.argmin()]}. "
                     "It says how often a row occurs, from 1 to 2^53: scale up, or leave the row out"
                 )
-        self.all_rows, self.sampled = n, self._sample(n)
-        return inputs if self.sampled is None else _subset(inputs, self.sampled, precomputed)
+        return inputs
 
     def _sample(self, n: int) -> np.ndarray | None:
         """Return the rows that scikit-learn would draw, in ascending order."""
@@ -215,22 +237,6 @@ class Request:
         return np.flatnonzero(np.isin(labels.codes, codes)) if len(codes) else codes
 
 
-def require_choice(name: str, value: Any, choices: list[Any]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise InputError(f"{name} is {value!r}; choose from {', '.join(map(repr, choices))}")
-
-
-def seed_of(random_state: Any) -> int | None:
-    """Return a seed, from one or from either kind of NumPy generator."""
-    if random_state is None:
-        return None
-    if hasattr(random_state, "bytes"):
-        return int.from_bytes(random_state.bytes(4))
-    if not isinstance(random_state, int | np.integer) or not 0 <= random_state < 2**32:
-        raise InputError(f"random_state is {random_state!r}; give an integer from 0 to 2^32 - 1")
-    return int(random_state)
-
-
 def _subset(inputs: Inputs, rows: np.ndarray, square: bool) -> Inputs:
     source = inputs.source
     if square:
@@ -245,5 +251,5 @@ def _subset(inputs: Inputs, rows: np.ndarray, square: bool) -> Inputs:
         source=MemorySource(values, source.name),
         labels=[labels[rows] for labels in inputs.labels],
         weights=None if inputs.weights is None else inputs.weights[rows],
-        ids=rows if inputs.ids is None else inputs.ids[rows],
+        ids=None if inputs.ids is None else inputs.ids[rows],
     )

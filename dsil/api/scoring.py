@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dsil.api.request import Path, Request
-from dsil.engine import pipeline
+from dsil.api.options import Path
+from dsil.api.request import Request
+from dsil.engine.run import run
+from dsil.errors import InputError
 from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.results.plan import Plan
@@ -15,9 +17,9 @@ from dsil.results.result import Result
 
 def silhouette(
     X: Any,
-    labels: Any,
+    labels: Any = None,
     *,
-    metric: str | Callable[..., float] = "euclidean",
+    metric: str | Callable[..., float] | None = None,
     client: Any = None,
     out: Path | None = None,
     memory: int | str | None = None,
@@ -121,13 +123,13 @@ def silhouette_score(
     return like_sklearn(X, labels, metric=metric, **sample, **kwds).score
 
 
-def plan(X: Any, labels: Any, **options: Any) -> Plan:
+def plan(X: Any, labels: Any = None, **options: Any) -> Plan:
     """Tell what `silhouette` would take with these arguments, without the quadratic work."""
     from dsil.engine.forecast import forecast
 
     request = Request(options)
-    with request.start(X, [labels]) as (inputs, session):
-        return forecast(request.job(inputs), session)
+    with request.start(X, _listed(labels, request)) as (inputs, runner):
+        return forecast(request.job(inputs), runner)
 
 
 def open(path: Path, *, storage_options: dict[str, Any] | None = None) -> Result:
@@ -150,6 +152,12 @@ def _run(request: Request, X: Any, labels: Any) -> Result:
 
         with storage_errors():
             retrying(require_ours, request.out)
-    with request.start(X, [labels]) as (inputs, session):
+    with request.start(X, _listed(labels, request)) as (inputs, runner):
         job = request.job(inputs)
-        return pipeline.score(job, session, request.out, request.options.overwrite)
+        return run(job, runner, request.out, request.options.overwrite)
+
+
+def _listed(labels: Any, request: Request) -> list[Any]:
+    if labels is None and request.options.reference is None:
+        raise InputError("give the labels, or a reference= (--reference) to take them from")
+    return [] if labels is None else [labels]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import dsil
-from dsil.engine.session import connect, memory_bytes
+from dsil.engine.scheduling import connect, memory_bytes
 from dsil.errors import InputError, RunError
 from dsil.inputs.failures import storage_errors
 

@@ -1,11 +1,12 @@
-"""The Dask graph, and what drives it.
+"""From a job to its result. `run.run` shows the whole of it:
 
-    survey    per range of rows: check, measure and hash the values
-    stage     group the rows by cluster, in memory or in a scratch Zarr store
-    model     per range of clusters: centroids and bounds
-    score     per block of rows: sums to every cluster still in the race; checkpointed
-    assemble  a, b, neighbour and s, back in the input's order
+    survey    check, measure and hash the rows, and fit the metric to them
+    plan      choose a strategy, and fit it to the machine; this step is pure
+    stage     put the rows where tasks can read them, grouped by cluster if need be
+    fit       the strategy's model of the clusters: bounds, centroids, leaves
+    score     per block of rows: sums to clusters, reduced to a, b and neighbour; checkpointed
+    assemble  s, and the result
 
-`pipeline` strings these together. A `Runner` decides where their tasks run; the tasks are the same
-functions inline, on threads and on a cluster.
+Only functions that take a `Runner` start tasks. The runner decides where they run; the tasks are
+the same functions inline, on threads and on a cluster.
 """

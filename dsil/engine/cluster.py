@@ -1,26 +1,32 @@
-"""Run tasks on a Dask cluster whose workers come and go."""
+"""Run the steps of a job on a Dask cluster whose workers come and go."""
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from functools import cached_property
-from queue import Empty, SimpleQueue
-from typing import Any
+from functools import partial
+from queue import Empty
+from typing import Any, TypeVar
 from uuid import uuid4
 from weakref import WeakSet
 
-from dask.task_spec import DataNode
-from distributed import Client, KilledWorker
+import dask
+import numpy as np
+from dask.task_spec import DataNode, Task
+from distributed import Client, KilledWorker, as_completed
 from distributed.comm import CommClosedError
 from distributed.protocol.pickle import dumps
+from distributed.system import MEMORY_LIMIT
 
-from dsil.engine.runners import Receiver, Runner, to_graph, with_proof
-from dsil.engine.tasks import Call, Guard, cancel, require_version
-from dsil.errors import InputError, RunError
+from dsil.engine.guard import Guard, require_version
+from dsil.engine.runner import OnWorkers, Resources, Runner, Shared, Step, to_graph
+from dsil.errors import RunError
+from dsil.inputs.source import MemorySource, Rows, Source
 from dsil.planning import Machine
 from dsil.version import __version__
+
+T = TypeVar("T")
 
 logger = logging.getLogger("dsil")
 
@@ -28,47 +34,57 @@ USABLE = 0.8
 """The share of its memory limit at which a worker pauses."""
 FRUITLESS_ATTEMPTS = 4
 SMALL_BYTES = 2**15
-
-
-class Shared:
-    """A value on the workers. The client keeps the means to put it there again."""
-
-    def __init__(self, value: Any) -> None:
-        self.value, self.name = value, uuid4().hex
-        self.future: Any = None
-
-    @cached_property
-    def is_small(self) -> bool:
-        """Whether it costs less inside a graph than the round trip to scatter it."""
-        buffers: list[Any] = []
-        size = len(dumps(self.value, buffer_callback=buffers.append))
-        return size + sum(buffer.raw().nbytes for buffer in buffers) < SMALL_BYTES
+"""A smaller value costs less inside a graph than the round trip to scatter it."""
 
 
 class ClusterRunner(Runner):
-    def __init__(self, client: Client, memory: int | None, timeout: float) -> None:
-        if client.status != "running":
-            raise InputError(f"the client is {client.status}; pass one that is running, or none")
-        self.client, self.timeout, self.busy = client, timeout, False
-        self.guard = Shared(Guard())
-        self.shared = WeakSet([self.guard])
+    """`local` runs the tasks whose rows only the client has."""
+
+    def __init__(self, client: Client, resources: Resources, local: Runner) -> None:
+        self.client, self.timeout, self.local = client, resources.worker_timeout, local
+        self._shared = WeakSet[OnWorkers[Any]]()
+        version = _installed_version()
+        require_version(__version__, client.run_on_scheduler(version), "the scheduler")
         workers = self._wait_for_workers()
-        for worker, version in client.run(_installed_version(), on_error="ignore").items():
-            require_version(__version__, version, worker)
-        if memory is None:
-            from distributed.system import MEMORY_LIMIT
-
-            memory = int(USABLE * min(w["memory_limit"] or MEMORY_LIMIT for w in workers))
+        for worker, theirs in client.run(version, on_error="ignore").items():
+            require_version(__version__, theirs, f"the worker on {worker}")
+        smallest = min(worker["memory_limit"] or MEMORY_LIMIT for worker in workers)
         threads = max(worker["nthreads"] for worker in workers)
-        super().__init__(Machine(memory, threads, len(workers), remote=True))
+        memory = resources.memory or int(USABLE * smallest)
+        machine = Machine(memory, threads, len(workers), remote=True)
+        super().__init__(machine, resources, client.get)
+        self._guard = self.share(self.guard)
+        self.exits.callback(local.close)
+        self.exits.callback(self._forget)
 
-    def each(self, calls: Sequence[Call], receive: Receiver) -> None:
-        waiting = dict(enumerate(calls))
-        fruitless, self.busy = 0, True
-        while waiting:
-            before = len(waiting)
-            lost = self._attempt(waiting, receive)
-            if lost is None:
+    def share(self, value: T) -> Shared[T]:
+        if isinstance(value, HeldSource):
+            return value.rows  # type: ignore[return-value]
+        return self._on_workers(partial(self._send, value))
+
+    def keep(self, name: str, function: Callable[..., T], *arguments: object) -> Shared[T]:
+        def submit() -> object:
+            graph, (key,) = to_graph(Step(name, function, [arguments]), [0], self._guard, _resolve)
+            graph[key] = Task(key, Guard.run, *graph[key].args)  # type: ignore[attr-defined]
+            return self.client.get(graph, [key], sync=False)[0]
+
+        return self._on_workers(submit)
+
+    def hold(self, array: Any, name: str) -> Source:
+        rows = dask.delayed(MemorySource)(array, name)
+        return HeldSource(self, self._on_workers(partial(self.client.compute, rows)), array, name)
+
+    def require(self, check: Callable[[], None]) -> None:
+        super().require(check)
+        self._guard = self._on_workers(partial(self._scatter, self.guard))  # so each checks once
+
+    def near(self, source: Source) -> Runner:
+        return self.local if source.resident else self
+
+    def _run(self, step: Step, receive: Callable[[int, Any], None]) -> None:
+        waiting, fruitless = set(range(len(step.arguments))), 0
+        while before := len(waiting):
+            if (lost := self._attempt(step, waiting, receive)) is None:
                 break
             fruitless = fruitless + 1 if len(waiting) == before else 1
             if fruitless == FRUITLESS_ATTEMPTS or self.client.status != "running":
@@ -78,81 +94,65 @@ class ClusterRunner(Runner):
                 ) from lost
             logger.warning("a worker was lost with its data; sending the unfinished work again")
             self._forget()
-        self.busy = False
+            self._wait_for_workers()
 
-    def share(self, value: Any) -> Shared:
-        shared = Shared(value)
-        self.shared.add(shared)
-        return shared
-
-    def require(self, proof: Callable[[], None]) -> None:
-        self.guard = self.share(with_proof(self.guard.value, proof))
-
-    def compute(self, collection: Any) -> Any:
-        return self.client.compute(collection).result()
-
-    def close(self) -> None:
-        self._forget()
-        if self.busy:
-            with suppress(Exception):  # the cluster may be what failed
-                self.client.run(cancel, self.guard.value.run, on_error="ignore", callback_timeout=3)
-
-    def _forget(self) -> None:
-        for shared in self.shared:
-            shared.future = None
-
-    def _attempt(self, waiting: dict[int, Call], receive: Receiver) -> BaseException | None:
+    def _attempt(
+        self, step: Step, waiting: set[int], receive: Callable[[int, Any], None]
+    ) -> BaseException | None:
         """Run calls, and strike off those that finish. Return the cause if work was lost."""
-        self._wait_for_workers()
         try:
-            futures = dict(zip(self._submit(list(waiting.values())), waiting, strict=True))
-        except (OSError, CancelledError, KeyError) as error:  # a worker left during the scatter
+            graph, numbers = to_graph(step, sorted(waiting), self._guard, _resolve)
+            futures = self.client.get(graph, list(numbers), sync=False)
+        except (OSError, CancelledError, KeyError) as error:  # a worker left during a scatter
             return error
-        finished: SimpleQueue[Any] = SimpleQueue()
-        for future in futures:
-            future.add_done_callback(finished.put)
+        running = dict(zip(futures, numbers.values(), strict=True))
         try:
-            while futures:
+            finished = as_completed(running, self.client.loop)
+            while running:
                 try:
-                    future = finished.get(timeout=1)
-                    value = future.result(timeout=self.timeout)
+                    future = finished.queue.get(timeout=1)  # iterating would wait for ever
+                    (value,) = future.result(timeout=self.timeout)
                 except Empty:
                     self._wait_for_workers()
                     continue
                 except (CancelledError, KilledWorker, CommClosedError, TimeoutError) as error:
                     return error
-                number = futures.pop(future)
+                waiting.remove(number := running.pop(future))
                 future.release()
-                del waiting[number]
                 receive(number, value)
         finally:
-            if futures:
-                with suppress(Exception):
-                    self.client.cancel(list(futures))
+            if running:
+                with suppress(Exception):  # the cluster may be what failed
+                    self.client.cancel(list(running))
         return None
 
-    def _submit(self, calls: list[Call]) -> list[Any]:
-        graph, keys = to_graph(calls, self.guard, self._resolve)
-        return self.client.get(graph, keys, sync=False)
+    def _on_workers(self, send: Callable[[], object]) -> OnWorkers[Any]:
+        self._shared.add(shared := OnWorkers[Any](send))
+        return shared
 
-    def _resolve(self, value: Any) -> Any:
-        if not isinstance(value, Shared):
-            return value
-        if value.future is None and isinstance(value.value, Call):
-            (value.future,) = self._submit([value.value])
-        elif value.future is None and value.is_small:
-            return DataNode(f"shared-{value.name}", value.value)
-        elif value.future is None:
-            (value.future,) = self.client.scatter([value.value], hash=False, timeout=self.timeout)
-        return value.future
+    def _forget(self) -> None:
+        for shared in self._shared:
+            shared.sent = None
+
+    def _send(self, value: object) -> object:
+        buffers: list[Any] = []
+        size = len(dumps(value, buffer_callback=buffers.append))
+        small = size + sum(buffer.raw().nbytes for buffer in buffers) < SMALL_BYTES
+        return DataNode(f"dsil-shared-{uuid4().hex}", value) if small else self._scatter(value)
+
+    def _scatter(self, value: object) -> object:
+        self._wait_for_workers()
+        return self.client.scatter([value], hash=False, timeout=self.timeout)[0]
 
     def _wait_for_workers(self) -> list[dict[str, Any]]:
-        start, told = time.monotonic(), False
+        start, told, bait = time.monotonic(), False, None
         while True:
             if self.client.status != "running":
                 raise RunError("the connection to the scheduler was lost; run the job again")
             if workers := self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]:
                 return list(workers.values())
+            # An adaptive cluster starts workers only once there is a task, and lets idle ones go.
+            bait = self._bait = bait or self.client.submit(int, key=f"dsil-waking-{uuid4().hex}")
             waited = time.monotonic() - start
             if waited > min(2, self.timeout / 2) and not told:
                 logger.warning("the cluster has no workers; waiting up to %g s", self.timeout)
@@ -163,6 +163,26 @@ class ClusterRunner(Runner):
                     "longer with worker_timeout= (--worker-timeout), and run the job again"
                 )
             time.sleep(0.1)
+
+
+class HeldSource(Source):
+    """Rows in the workers' memory. The client fetches only those that it asks for."""
+
+    def __init__(self, runner: Runner, rows: OnWorkers[Source], like: Any, name: str) -> None:
+        self.runner, self.rows, self.name = runner, rows, name
+        self.shape, self.dtype = like.shape, like.dtype
+
+    def read(self, start: int, stop: int) -> Rows:
+        return self.take(np.arange(start, stop))
+
+    def take(self, rows: np.ndarray) -> Rows:
+        return self.runner.map("fetching", MemorySource.take, [(self.rows, rows)])[0]
+
+
+def _resolve(shared: OnWorkers[Any]) -> object:
+    if shared.sent is None:
+        shared.sent = shared.send()
+    return shared.sent
 
 
 def _installed_version() -> Callable[[], str | None]:

@@ -1,96 +1,122 @@
-"""Say what a run would take, from the survey and a small trial."""
+"""Show the plan that a run would follow, with the time that a small trial of it suggests."""
 
 import time
 from dataclasses import replace
 
 import numpy as np
 
-from dsil.engine.job import Examined, Job
-from dsil.engine.scoring import Scorer, score_block
-from dsil.engine.session import Session
-from dsil.engine.setup import Setup
-from dsil.engine.stages import Stage
-from dsil.engine.tasks import Call
+from dsil import planning
+from dsil.engine.job import Job, Points
+from dsil.engine.layouts import Layout
+from dsil.engine.runner import Runner
+from dsil.engine.scorer import Scorer, score_block
+from dsil.engine.staging import stage
+from dsil.engine.strategies import make_plan
+from dsil.engine.strategies.base import RunPlan
+from dsil.engine.survey import survey
 from dsil.inputs.source import MemorySource
-from dsil.labels import by_cluster
-from dsil.metrics.precomputed import Precomputed
-from dsil.planning import Blocks
+from dsil.labels import Labels, by_cluster
 from dsil.results.plan import Plan
 
-TRIAL_ROWS = 200_000
 TRIAL_WORK = 4e10
+LONG_SECONDS, OFFERED_TOLERANCE = 60, 0.001
 
 
-def forecast(job: Job, session: Session) -> Plan:
+def forecast(job: Job, runner: Runner) -> Plan:
     start = time.perf_counter()
-    setup = Setup(Examined.of(job, session))
-    reading = time.perf_counter() - start
-    blocks, share, work = _scoring(setup)
-    machine, tasks = session.runner.machine, len(blocks) + len(blocks.pairs)
-    skipping = ", skipping clusters by bounds" if setup.bounded else ""
+    facts, machine = survey(job, runner), runner.machine
+    reading = 2 * (time.perf_counter() - start)
+    plan = make_plan(facts, machine)
+    blocks, pairs, seconds = _trial(plan, runner)
+    quicker = None
+    if seconds > LONG_SECONDS and job.tolerance is None:
+        loose = replace(facts, job=replace(facts.job, tolerance=OFFERED_TOLERANCE))
+        if type((other := make_plan(loose, machine)).strategy) is not type(plan.strategy):
+            quicker = reading + _trial(other, runner)[2]
     return Plan(
-        about=setup.job.about,
-        algorithm=setup.metric.algorithm + skipping,
-        n=job.source.shape[0],
-        d=setup.d,
-        k=setup.k,
+        about=facts.job.about,
+        algorithm=plan.strategy.algorithm,
+        n=job.rows.source.shape[0],
+        d=facts.d,
+        k=(facts.job.reference or facts.job.rows).k,
         blocks=len(blocks),
-        tasks=tasks,
+        tasks=len(blocks) + len(blocks.pairs),
         slots=machine.slots,
         memory=machine.memory,
-        peak_memory=setup.sizing.peak,
-        scratch_bytes=_scratch_bytes(setup),
-        pair_share=float(share),
-        seconds=float(2 * reading + work / min(machine.slots, tasks)),
+        peak_memory=plan.sizing.peak,
+        scratch_bytes=_scratch_bytes(plan),
+        pair_share=pairs / facts.job.rows.n / (facts.job.reference or facts.job.rows).n,
+        seconds=reading + seconds,
+        tolerance_seconds=quicker,
     )
 
 
-def _scoring(setup: Setup) -> tuple[Blocks, float, float]:
-    """Return the blocks, the share of all pairs that they evaluate, and their time on one core."""
-    if isinstance(setup.metric, Precomputed):
-        return setup.blocks(), 0, 0  # reading is all the work there is
-    trial = _trial(setup)
-    seconds = _seconds_per_row(trial) * setup.n
-    if not setup.metric.pairwise or setup.job.about.method == "centroid":
-        return setup.blocks(), 0, seconds
-    blocks, share = setup.blocks(trial.probe), trial.probe.share
-    left = max(0.5, 1 - blocks.pairs_saved / setup.n**2 / share)
-    return blocks, share * left, seconds * setup.n / trial.n * left
-
-
-def _scratch_bytes(setup: Setup) -> int:
-    source = setup.job.source
-    if setup.sizing.in_memory:
+def _scratch_bytes(plan: RunPlan) -> int:
+    source = plan.survey.members.source
+    if plan.sizing.in_memory:
         return 0
     if source.resident:
-        return source.nbytes if setup.runner.machine.remote else 0
-    return 2 * source.nbytes + 8 * setup.n if setup.grouped else 0
+        return source.nbytes if plan.strategy.machine.remote else 0
+    return 2 * source.nbytes + 4 * source.shape[0] if plan.strategy.grouped else 0
 
 
-def _trial(setup: Setup) -> Setup:
-    """Set up the same job on evenly spaced rows of each cluster, few enough to hold."""
-    job, sizes = setup.job, setup.job.sizes
-    room = max(setup.sizing.spare, setup.sizing.batch_rows * setup.working_row_bytes * 4)
-    every = -(-setup.n // min(TRIAL_ROWS, max(1, room // (2 * job.source.row_bytes))))
-    order = by_cluster(job.labels.codes, setup.k)[-setup.n :]
-    rank = np.arange(setup.n) - np.repeat(setup.edges[:-1], sizes)
-    rows = np.sort(order[rank % every == 0])
-    weights = None if job.weights is None else job.weights[rows]
-    source = MemorySource(job.take(rows))
-    about = replace(job.about, method="exact") if job.about.method == "centroid" else job.about
-    small = replace(job, source=source, labels=job.labels.take(rows), weights=weights, about=about)
-    return Setup(replace(setup.examined, job=small), fitted=setup.metric)
-
-
-def _seconds_per_row(trial: Setup) -> float:
-    rows = max(1, min(int(TRIAL_WORK / (trial.n * trial.pair_work)), 4096, trial.n // 32))
-    starts = np.linspace(0, trial.n - rows, 5).astype(int).tolist()
-    calls = [Call(_timed, trial.scorer, trial.stage, (i, i + rows), trial.step) for i in starts]
-    trial.runner.all(calls[:1])  # loads the kernels
-    return float(np.median(trial.runner.all(calls))) / rows
-
-
-def _timed(scorer: Scorer, stage: Stage, span: tuple[int, int], step: int) -> float:
+def _trial(plan: RunPlan, runner: Runner) -> tuple[planning.Blocks, float, float]:
+    """Return the blocks, the distances that they evaluate and their time, judging by a sample."""
+    facts, strategy, machine = plan.survey, plan.strategy, runner.machine
+    if not strategy.can_be_tried:
+        return plan.blocks, 0, 0
+    room = max(plan.sizing.spare, 4 * plan.sizing.batch_rows * strategy.working_row_bytes)
+    most = min(machine.tuning.trial_rows, room // (2 * facts.members.source.row_bytes))
+    if strategy.growth[0] > 1:
+        most = min(most, int((TRIAL_WORK / facts.pair_work) ** 0.5))
+    members = _sample(facts.members, most)
+    queries = members if facts.queries is facts.members else _sample(facts.queries, most)
+    small = type(strategy)(replace(facts, members=members, queries=queries), machine).plan()
+    in_memory = replace(small.sizing, in_memory=True)
+    staged = asked = stage(members, small.strategy.grouped, in_memory, runner)
+    if queries is not members:
+        asked = stage(queries, small.strategy.grouped, in_memory, runner, are_members=False)
     start = time.perf_counter()
-    score_block(scorer, stage, stage, span, step)
-    return time.perf_counter() - start
+    model = small.strategy.fit(small, staged, runner, None)
+    fitting = time.perf_counter() - start
+
+    work = members.n ** strategy.growth[1] * facts.pair_work
+    rows = max(1, min(int(TRIAL_WORK / work), 4096, queries.n // 32))
+    shared = runner.share(model.scorer), model.members, asked.layout
+    starts = np.linspace(0, queries.n - rows, 7).astype(int).tolist()
+    calls = [(*shared, (i, i + rows), small.step) for i in starts]
+    runner.map("trying", _timed, calls[:1])  # loads the kernels
+    seconds, counts = np.transpose(runner.map("trying", _timed, calls))
+
+    fit_factor, row_factor = (facts.members.n / members.n) ** np.array(strategy.growth)
+    blocks = planning.pair_clusters(plan.blocks, facts.queries.sizes, model.gains)
+    scale = facts.queries.n / rows * row_factor
+    pairs = counts.mean() * scale
+    left = max(0.5, 1 - blocks.pairs_saved / max(pairs, 1))
+    scoring = (
+        np.median(seconds) * scale * left / min(machine.slots, len(blocks) + len(blocks.pairs))
+    )
+    return (
+        blocks,
+        float(pairs * left + model.pairs * fit_factor),
+        float(fitting * fit_factor + scoring),
+    )
+
+
+def _sample(points: Points, most: int) -> Points:
+    """Return evenly spaced rows of each cluster, in memory."""
+    order = by_cluster(points.labels.codes, points.k)[-points.n :]
+    every, ends = -(-points.n // max(1, most)), np.cumsum(points.sizes)
+    spans = zip((ends - points.sizes).tolist(), ends.tolist(), strict=True)
+    rows = np.sort(np.concatenate([order[start:stop:every] for start, stop in spans]))
+    labels = Labels(points.labels.codes[rows], points.labels.names)
+    weights = None if points.weights is None else points.weights[rows]
+    return Points(MemorySource(points.take(rows)), labels, weights)
+
+
+def _timed(
+    scorer: Scorer[Layout], members: Layout, queries: Layout, span: tuple[int, int], step: int
+) -> tuple[float, int]:
+    start = time.perf_counter()
+    pairs = score_block(scorer, members, queries, span, step).pairs
+    return time.perf_counter() - start, pairs

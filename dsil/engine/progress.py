@@ -2,7 +2,10 @@
 
 import sys
 import time
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 QUIET_SECONDS = 2
 LOG_SECONDS = 30
@@ -10,20 +13,14 @@ FORMAT = "{desc} {percentage:3.0f}%{bar} {elapsed} so far, {remaining} left"
 
 
 class Progress:
-    """Reports one phase. With `show` None, only a phase that takes a while shows up."""
+    """Reports a step that takes a while. `show` turns this off, or shows scoring however short."""
 
     def __init__(self, name: str, total: float, show: bool | None, done: float = 0) -> None:
-        self.name, self.total, self.show = name, total, show
+        self.name, self.total, self.silent = name, total, show is False
+        self.always = bool(show) and name == "scoring"
         self.done = self.reused = done
-        self.start = self.logged = time.monotonic()
-        self.bar: Any = None
-        if show is not False and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-            from tqdm import tqdm
-
-            delay = 0 if show else QUIET_SECONDS
-            self.bar = tqdm(
-                desc=name, total=total, initial=done, bar_format=FORMAT, delay=delay, smoothing=0
-            )
+        self.start = self.logged = time.time()
+        self.bar: tqdm | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -33,20 +30,20 @@ class Progress:
             self.bar.close()
 
     def advance(self, work: float) -> None:
-        work = min(work, self.total - self.done)
-        self.done += work
-        now = time.monotonic()
-        if self.bar is not None:
-            self.bar.update(work)
-        elif self.show is not False and (
-            now - self.logged > LOG_SECONDS or (self.show and self.done >= self.total)
-        ):
-            from tqdm import tqdm
+        self.done = min(self.done + work, self.total)
+        now = time.time()
+        if self.silent or not (self.always or now - self.start > QUIET_SECONDS):
+            return
+        from tqdm import tqdm
 
-            self.logged = now
-            line = FORMAT.replace("{bar}", ",")
-            counts = self.done, self.total, now - self.start
-            text = tqdm.format_meter(
-                *counts, prefix=self.name, bar_format=line, initial=self.reused
-            )
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            if self.bar is None:
+                counts = {"total": self.total, "initial": self.reused}
+                self.bar = tqdm(desc=self.name, bar_format=FORMAT, smoothing=0, **counts)
+                self.bar.start_t = self.start
+            self.bar.update(self.done - self.bar.n)
+        elif now - self.logged > LOG_SECONDS or (self.always and self.done == self.total):
+            self.logged, line = now, FORMAT.replace("{bar}", ",")
+            state = self.done, self.total, now - self.start
+            text = tqdm.format_meter(*state, prefix=self.name, bar_format=line, initial=self.reused)
             print(f"dsil: {text}", file=sys.stderr, flush=True)

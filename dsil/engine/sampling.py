@@ -1,196 +1,214 @@
-"""Estimate the mean silhouette from a sample of rows, each scored exactly against all points.
+"""Estimate the mean silhouette from a guess at every row and a sample of exact values.
 
-Each cluster is a stratum, or with weights each of its powers of two, so that no heavy row hides
-among light ones. A stratum's rows are drawn in one random order. The first `guessed` of them get a
-cheap guess g from the bounds, and the first `scored` get the exact s. The stratum's mean is then
-mean(g) + mean(s - g), which is right on average whatever the guess, and has the variance
+The bounds give each row a guess g of s, and a bracket of half-width u that holds both. Within a
+cluster, rows are drawn with replacement, with probability in proportion to weight x u, so that
 
-    (1 / guessed - 1 / size) Var s  +  (1 / scored - 1 / guessed) Var(s - g).
+    mean s = mean g + mean u x E[(s - g) / u].
+
+How many are drawn is settled before they are scored, so the estimate is unbiased whatever the
+guess. A stray label shows in g, a row whose guess may be poor is likelier to be drawn, and the
+ratio lies in a range of 2, which limits what a sample can miss.
 """
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
-from dsil.engine import pipeline
-from dsil.engine.job import Examined
-from dsil.engine.racing import Race
-from dsil.engine.scoring import Scores, silhouettes
-from dsil.engine.setup import Setup
-from dsil.engine.stages import GroupedStage
-from dsil.engine.tasks import Call
-from dsil.labels import Labels, by_cluster, encode
+from dsil.engine.assembly import checked_silhouettes
+from dsil.engine.layouts import Grouped
+from dsil.engine.reductions import Nearest, silhouettes
+from dsil.engine.run import follow
+from dsil.engine.runner import Runner
+from dsil.engine.scorer import Scorer, Scores
+from dsil.engine.staging import stage
+from dsil.engine.strategies import make_plan
+from dsil.engine.strategies.pairs import Pairs
+from dsil.engine.survey import Survey
+from dsil.metrics.base import Batch
 from dsil.results.estimate import Estimate
 from dsil.results.text import records
 
-FIRST_ROWS, FIRST_PER_STRATUM = 2000, 30
-"""Fewer rows would often miss the tails, and the interval would be narrower than it may be."""
-GROWTH = 1.3
+LEAST_DRAWS, LEAST_PER_CLUSTER = 400, 20
 UNSEEN = 6
-"""m rows can all miss a share of 3 / m, whose s is off by up to 2: a half-width of 6 / m."""
+"""m draws can all miss a share of 3 / m, whose ratio is off by up to 2: a half-width of 6 / m."""
+MARGIN = 1.4
+"""Times the draws that the last sample calls for, so that another is seldom needed."""
+ROUNDING = 1e-9
 
 
-class Sampler:
-    """An estimate that can be made more precise. Its arrays have an entry per stratum."""
+class Guessing(Pairs):
+    def wants_bounds(self) -> bool:
+        return self.survey.reduction.uses_bounds
 
-    def __init__(self, examined: Examined, average: str, confidence: float, random: Any) -> None:
-        self.setup = setup = Setup(examined, always_bounds=True)
-        self.average, self.confidence, self.random = average, confidence, random
-        job = self.job = setup.job
-        self.weights = None if job.weights is None else job.weights[setup.order]
-        self.strata = Labels(job.labels.codes[setup.order], 64 * np.arange(setup.k))
-        if self.weights is not None:
-            self.strata = encode(np.int64(64) * self.strata.codes + np.frexp(self.weights)[1])
-        self.cluster, self.sizes = self.strata.names // 64, np.bincount(self.strata.codes)
-        self.inner_shares = np.bincount(self.strata.codes, self.weights) / job.totals[self.cluster]
-        outer = np.ones(setup.k) if average == "macro" else job.totals
-        self.shares = self.inner_shares * (outer / outer.sum())[self.cluster]
-        self.scored, self.guessed = np.zeros((2, len(self.sizes)), int)
-        self.s, self.g = np.zeros((2, setup.n))
 
-    def refine(self, tolerance: float) -> Estimate:
-        """Draw until the interval's half-width is within the tolerance."""
-        sizes, z = self.sizes, self._quantile(500)
-        scored = guessed = np.maximum(FIRST_PER_STRATUM, FIRST_ROWS * self.shares)
-        while self.setup.metric.pairwise and self.job.about.method == "exact":
-            scored = np.minimum(sizes, np.ceil(scored)).astype(int)
-            guessed = np.minimum(sizes, np.ceil(np.maximum(guessed, scored))).astype(int)
-            if scored.sum() > self.setup.n / 3:
-                break
-            self._draw(scored, guessed)
-            means, spread, residual = self._moments()
-            unseen = (UNSEEN / z) ** 2 / guessed.sum()
-            variances = (1 / guessed - 1 / sizes) * (spread + unseen)
-            variances += (1 / scored - 1 / guessed) * residual
-            width = self._quantile(scored.sum() / 4) * np.sqrt(self.shares**2 @ variances)
-            if width <= tolerance:
-                return self._sampled(means, variances, width)
-            unseen = min(unseen, UNSEEN * tolerance / z**2)  # as it will be with enough rows
-            scored, guessed = self._allocate(spread + unseen, residual, tolerance)
-        result = pipeline.run(self.setup)
-        score = result.score if self.average == "micro" else result.macro_score
-        return self._estimate(score, 0, result.means, np.zeros(self.setup.k), self.job.sizes)
+def estimate(
+    survey: Survey,
+    runner: Runner,
+    tolerance: float,
+    confidence: float,
+    average: str,
+    random: np.random.Generator,
+) -> Estimate:
+    """Draw rows until the interval's half-width is within the tolerance."""
+    points = survey.members
+    least = max(LEAST_DRAWS, np.minimum(points.sizes, LEAST_PER_CLUSTER).sum())
+    if survey.metric.pairwise and survey.job.method == "exact" and 3 * least < points.n:
+        sampler = _Sampler(survey, runner, confidence, average)
+        if found := sampler.refine(tolerance, random):
+            return _estimate(survey, confidence, average, *found)
+        del sampler  # and its copy of the rows
+    result = follow(make_plan(survey, runner.machine), runner)
+    score = result.score if average == "micro" else result.macro_score
+    sizes = survey.job.rows.sizes
+    return _estimate(survey, confidence, average, score, 0, result.means, 0 * sizes, sizes)
 
-    def _allocate(self, spread: np.ndarray, residual: np.ndarray, tolerance: float) -> Any:
-        """Return Neyman's allocation, with half of the allowed variance for each term."""
-        sizes, allowed = self.sizes, (tolerance / self._quantile(500)) ** 2 / 1.1
 
-        def rows(variance: np.ndarray, allowed: float, done: np.ndarray) -> np.ndarray:
-            # A stratum whose sample happens to be calm still gets some of its share.
-            parts = self.shares * np.sqrt(variance + 0.1 * (self.shares @ variance))
-            parts[done == sizes] = 0
-            return parts * parts.sum() / (allowed + (parts**2 / sizes).sum())
+class _Sampler:
+    """Arrays have an entry per cluster, or per place in the grouped layout."""
 
-        if not self.setup.bounded:
-            scored = np.maximum(rows(spread, allowed, self.scored), self.scored + 1)
-            return scored, scored
-        guessed = np.maximum(rows(spread, allowed / 2, self.guessed), self.guessed)
-        scored = np.maximum(rows(residual, allowed / 2, self.scored), self.scored)
-        if (
-            np.minimum(guessed, sizes).sum() + scored.sum()
-            < 1.01 * (self.guessed + self.scored).sum()
-        ):
-            return self.scored * GROWTH, self.guessed * GROWTH
-        return scored, guessed
+    def __init__(self, survey: Survey, runner: Runner, confidence: float, average: str) -> None:
+        self.survey, self.runner, self.confidence = survey, runner, confidence
+        points, plan = survey.members, Guessing(survey, runner.machine).plan()
+        self.staged, self.step = stage(points, True, plan.sizing, runner), plan.step
+        model = plan.strategy.fit(plan, self.staged, runner, None)
+        self.shared = runner.share(model.scorer), model.members
+        self.sizes, self.edges = points.sizes, np.append(0, np.cumsum(points.sizes))
+        self.guess, self.reach = np.zeros(points.n), np.ones(points.n)
+        if model.scorer.bounds is not None:
+            cuts = np.linspace(0, points.n, 8 * runner.machine.slots + 1).astype(int).tolist()
+            calls = [(*self.shared, i, j, self.step) for i, j in pairwise(cuts) if j > i]
+            self.guess, self.reach = np.hstack(runner.map("guessing", _guess, calls))
+        weights = 1.0 if points.weights is None else points.weights[self.staged.rows(0, points.n)]
+        self.weights = np.broadcast_to(weights / np.repeat(points.totals, points.sizes), points.n)
+        self.chances = np.cumsum(self.weights * self.reach)
+        self.scale = np.add.reduceat(self.weights * self.reach, self.edges[:-1])
+        outer = np.ones(points.k) if average == "macro" else points.totals
+        self.shares = outer / outer.sum()
+        self.s = np.full(points.n, np.nan)
 
-    @cached_property
-    def drawn(self) -> list[np.ndarray]:
-        """Each stratum's places in the stage, shuffled."""
-        places = by_cluster(self.strata.codes, len(self.sizes))
-        return [self.random.permutation(p) for p in np.split(places, np.cumsum(self.sizes)[:-1])]
-
-    def _draw(self, scored: np.ndarray, guessed: np.ndarray) -> None:
-        if self.setup.bounded:
-            places, guesses = self._run("guessing", _guess, self.guessed, guessed)
-            self.g[places] = np.concatenate(guesses) if guesses else []
-        places, parts = self._run("sampling", _score, self.scored, scored)
-        if parts:
-            scores = Scores.joined(parts)
-            pipeline.require_defined(self.setup, scores, self.setup.order[places])
-            alone = self.job.totals[self.cluster[self.strata.codes[places]]] == 1
-            self.s[places] = silhouettes(scores.a, scores.b, alone)
-        self.scored, self.guessed = scored, guessed
-
-    def _run(
-        self, name: str, task: Callable[..., Any], done: np.ndarray, wanted: np.ndarray
-    ) -> Any:
-        setup, runner = self.setup, self.setup.runner
-        new = (rows[i:j] for rows, i, j in zip(self.drawn, done, wanted, strict=True))
-        places = np.sort(np.concatenate(list(new)))
-        if not len(places):
-            return places, []
-        parts = np.array_split(places, min(len(places), 2 * runner.machine.slots))
-        calls = [Call(task, setup.scorer, setup.stage, runner.share(p), setup.step) for p in parts]
-        return places, setup.session.watch(name, calls)
-
-    def _moments(self) -> np.ndarray:
-        """Return each stratum's estimated mean, the variance of s and that of s - g."""
-        moments = np.empty((3, len(self.sizes)))
-        for c, (rows, m, g) in enumerate(zip(self.drawn, self.scored, self.guessed, strict=True)):
-            guess, guess_spread = self._mean_and_variance(self.g[rows[:g]], rows[:g])
-            s, scored = self.s[rows[:m]], rows[:m]
-            error, residual = self._mean_and_variance(s - self.g[scored], scored)
-            # The many guesses tell more about the spread of s than the few exact values do.
-            spread = max(self._mean_and_variance(s, scored)[1], guess_spread)
-            moments[:, c] = guess + error, spread, residual
-        return moments
-
-    def _mean_and_variance(self, values: np.ndarray, places: np.ndarray) -> tuple[float, float]:
-        weights = 1 if self.weights is None else self.weights[places] / self.weights[places].mean()
-        mean = np.mean(weights * values)
-        return mean, np.square(weights * (values - mean)).sum() / max(1, len(values) - 1)
-
-    def _quantile(self, freedom: Any) -> Any:
+    def refine(
+        self, tolerance: float, random: np.random.Generator
+    ) -> tuple[float, float, np.ndarray, np.ndarray, np.ndarray] | None:
+        """Return the score and cluster means, each with its half-width, and the rows scored."""
         from scipy.special import stdtrit
 
-        return stdtrit(np.maximum(freedom, 1), (1 + self.confidence) / 2)
+        level = (1 + self.confidence) / 2
+        z, parts = stdtrit(LEAST_DRAWS // 4, level), self.shares * self.scale
+        unseen = (UNSEEN / stdtrit(LEAST_DRAWS, 0.975)) ** 2
+        total = max(LEAST_DRAWS, MARGIN * parts.sum() * z * unseen**0.5 / tolerance)
+        sizing = total * parts / parts.sum()
+        while True:
+            draws = np.maximum(np.ceil(sizing), LEAST_PER_CLUSTER).astype(int)
+            if np.minimum(draws, self.sizes).sum() > len(self.s) / 3:
+                return None
+            means, spread = self._draw(draws, random)
+            errors = np.where(draws >= self.sizes, 0, self.scale**2 / draws)
+            width = z * np.sqrt(self.shares**2 @ (errors * (spread + unseen / draws.sum())))
+            if width <= tolerance:
+                widths = stdtrit(draws - 1, level) * np.sqrt(errors * (spread + unseen / draws))
+                scored = np.add.reduceat(np.isfinite(self.s), self.edges[:-1], dtype=int)
+                return self.shares @ means, width + ROUNDING, means, widths + ROUNDING, scored
+            # Neyman's allocation for a fresh sample. A cluster that seemed calm still gets a share.
+            pooled = parts @ spread / parts.sum() + unseen / draws.sum()
+            needs = parts * np.sqrt(spread + pooled / 2)
+            sizing = np.maximum(MARGIN * needs * needs.sum() * (z / tolerance) ** 2, 1.2 * sizing)
 
-    def _sampled(self, means: np.ndarray, variances: np.ndarray, width: float) -> Estimate:
-        scored = np.bincount(self.cluster, self.scored).astype(int)
-        errors = np.sqrt(np.bincount(self.cluster, self.inner_shares**2 * variances))
-        rounding = 1e-9  # which the exact values have too
-        return self._estimate(
-            float(np.clip(self.shares @ means, -1, 1)),
-            width + rounding,
-            np.bincount(self.cluster, self.inner_shares * means),
-            self._quantile(scored - 1) * errors + rounding,
-            scored,
+    def _draw(
+        self, draws: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cluster's estimated mean, and the variance of its ratios.
+
+        A cluster with no more rows than draws is scored whole.
+        """
+        whole = draws >= self.sizes
+        counts = np.where(whole, self.sizes, draws)
+        cluster = np.repeat(np.arange(len(counts)), counts)
+        first, last = self.edges[cluster], self.edges[cluster + 1] - 1
+        at = self.chances[last] - random.random(len(cluster)) * self.scale[cluster]
+        places = self.chances.searchsorted(at).clip(first, last)
+        in_turn = first + np.arange(len(cluster)) - (np.cumsum(counts) - counts)[cluster]
+        places = np.where(whole[cluster], in_turn, places)
+        self._score(np.unique(places[np.isnan(self.s[places])]))
+
+        errors = self.s[places] - self.guess[places]
+        ratios = errors / self.reach[places]
+        mean = np.bincount(cluster, ratios) / counts
+        spread = np.bincount(cluster, (ratios - mean[cluster]) ** 2) / np.maximum(counts - 1, 1)
+        error = np.where(
+            whole, np.bincount(cluster, errors * self.weights[places]), self.scale * mean
         )
+        return np.add.reduceat(self.weights * self.guess, self.edges[:-1]) + error, spread
 
-    def _estimate(
-        self, score: float, width: float, means: np.ndarray, widths: np.ndarray, scored: np.ndarray
-    ) -> Estimate:
-        job = self.job
-        clusters = {
-            "label": job.labels.names,
-            "size": job.sizes if job.weights is None else job.totals,
-            "scored": scored,
-            "mean": means.clip(-1, 1),
-            "low": (means - widths).clip(-1, 1),
-            "high": (means + widths).clip(-1, 1),
-        }
-        return Estimate(
-            score=score,
-            low=max(-1.0, float(score - width)),
-            high=min(1.0, float(score + width)),
-            confidence=self.confidence,
-            average=self.average,
-            exact=width == 0,
-            clusters=records(clusters),
-            n=job.source.shape[0],
-            n_scored=int(scored.sum()),
-            about=job.about,
-        )
+    def _score(self, places: np.ndarray) -> None:
+        runner = self.runner
+        parts = [part for part in np.array_split(places, 2 * runner.machine.slots) if len(part)]
+        calls = [(*self.shared, runner.share(part), self.step) for part in parts]
+        a, b, _, codes, _ = Scores.joined(runner.map("sampling", _score, calls))
+        rows = self.staged.rows(0, len(self.s))[places]
+        self.s[places] = checked_silhouettes(self.survey, a, b, codes, rows)
 
 
-def _score(race: Race, stage: GroupedStage, places: np.ndarray, step: int) -> Scores:
-    batches = (stage.take(places[i : i + step]) for i in range(0, len(places), step))
-    return Scores.joined([race.score(stage, batch, []) for batch in batches])
+def _estimate(
+    survey: Survey,
+    confidence: float,
+    average: str,
+    score: float,
+    width: float,
+    means: np.ndarray,
+    widths: np.ndarray,
+    scored: np.ndarray,
+) -> Estimate:
+    rows = survey.job.rows
+    clusters = {
+        "label": rows.labels.names,
+        "size": rows.sizes if rows.weights is None else rows.totals,
+        "scored": scored,
+        "mean": means.clip(-1, 1),
+        "low": (means - widths).clip(-1, 1),
+        "high": (means + widths).clip(-1, 1),
+    }
+    low, score, high = np.clip([score - width, score, score + width], -1, 1).tolist()
+    return Estimate(
+        score=score,
+        low=low,
+        high=high,
+        confidence=confidence,
+        average=average,
+        exact=bool(width == 0),
+        clusters=records(clusters),
+        n=rows.source.shape[0],
+        n_scored=int(scored.sum()),
+        about=survey.job.about,
+    )
 
 
-def _guess(race: Race, stage: GroupedStage, places: np.ndarray, step: int) -> np.ndarray:
-    step = min(step, 2**13)  # stays in the cache
-    batches = (stage.take(places[i : i + step]) for i in range(0, len(places), step))
-    return np.concatenate([race.guess(batch) for batch in batches])
+def _score(scorer: Scorer[Grouped], members: Grouped, places: np.ndarray, step: int) -> Scores:
+    batches = (members.take(places[i : i + step]) for i in range(0, len(places), step))
+    return Scores.joined([scorer.score(members, batch, []) for batch in batches])
+
+
+def _guess(
+    scorer: Scorer[Grouped], members: Grouped, start: int, stop: int, step: int
+) -> np.ndarray:
+    batches = members.batches(start, stop, min(step, 2**13))  # stays in the cache
+    return np.hstack([_bracket(scorer, batch) for batch in batches])
+
+
+def _bracket(scorer: Scorer[Grouped], raw: Batch) -> np.ndarray:
+    """Return the guess of each row's s, and half the width of a bracket that holds it and s."""
+    metric, bounds, question = scorer.metric, scorer.bounds, scorer.question
+    rows = metric.prepare(raw)
+    low, middle, high = sides = [Nearest(question, rows, bounds) for _ in range(3)]
+    need = low.screen(metric)
+    assert bounds is not None
+    assert need is not None
+    for c in np.flatnonzero(need.any(axis=1)).tolist():
+        index = np.flatnonzero(need[c])
+        for side, means in zip(sides, bounds.bracket(metric, rows.values[index], c), strict=True):
+            side.add(means[None], np.array([c]), index, are_means=True)
+    alone = question.totals[rows.codes] == 1
+    least, guess, most = (
+        silhouettes(own.a(metric), other.b(), alone)
+        for own, other in ((high, low), (middle, middle), (low, high))
+    )
+    return np.array([guess, np.maximum((most - least) / 2, 1e-6)])

@@ -25,8 +25,10 @@ def flattened(table: np.ndarray) -> tuple[np.ndarray, int]:
 def keep_nearest(
     sums: np.ndarray,
     stride: int,
+    are_means: bool,
     clusters: np.ndarray,
     totals: np.ndarray,
+    groups: np.ndarray,
     rows: np.ndarray,
     codes: np.ndarray,
     own: np.ndarray,
@@ -35,24 +37,29 @@ def keep_nearest(
 ) -> None:
     """Fold sums into each row's own sum or its best mean.
 
-    `sums[c * stride + i]` is from `rows[i]` to `clusters[c]`. A tie goes to the lower code,
-    whatever the order of calls. NaN, once seen, stays.
+    `sums[c * stride + i]` is from `rows[i]` to `clusters[c]`. Only clusters in the group of the
+    row's own compete. A tie goes to the lower code, whatever the order of calls. NaN, once seen,
+    stays. Negative totals turn the means round, so that the farthest cluster wins.
     """
     # Contiguous copies and no branches, so that the long loop vectorises.
     mine, leader = np.empty(STRETCH, np.int64), np.empty(STRETCH, np.int64)
-    inside, least = np.empty(STRETCH), np.empty(STRETCH)
+    inside, least, home = np.empty(STRETCH), np.empty(STRETCH), np.empty(STRETCH, np.int64)
     for first in range(0, len(rows), STRETCH):
         some = rows[first : first + STRETCH]
         for i, row in enumerate(some):
             mine[i], leader[i], inside[i], least[i] = codes[row], neighbor[row], own[row], best[row]
+            home[i] = groups[min(codes[row], len(groups) - 1)]
         for c in range(len(clusters)):
             cluster, total = np.int64(clusters[c]), totals[clusters[c]]
+            group = np.int64(groups[cluster])
+            divisor, factor = (np.sign(total), abs(total)) if are_means else (total, 1.0)
             line = sums[c * stride + first :]
             for i in range(len(some)):
-                mean = line[i] / total
+                mean = line[i] / divisor
                 tie = (mean == least[i]) & (cluster < leader[i])
-                wins = (mine[i] != cluster) & ((mean < least[i]) | (mean != mean) | tie)
-                inside[i] = line[i] if mine[i] == cluster else inside[i]
+                rival = (mine[i] != cluster) & (home[i] == group)
+                wins = rival & ((mean < least[i]) | (mean != mean) | tie)
+                inside[i] = line[i] * factor if mine[i] == cluster else inside[i]
                 least[i] = mean if wins else least[i]
                 leader[i] = cluster if wins else leader[i]
         for i, row in enumerate(some):

@@ -4,10 +4,10 @@ docs/method.md has the proofs.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from dsil.metrics.centroids import Centroids
 
 Batches = Callable[[], Iterator[Batch]]
 """Reads some whole clusters, in order, as often as it is called."""
+
+T = TypeVar("T")
 
 TABLE_CELLS = 2**17
 
@@ -54,8 +56,8 @@ class Bounds:
         """Return the best lower bound there is on the mean distance to one cluster."""
         raise NotImplementedError
 
-    def guess(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
-        """Return a cheap approximation of the mean distance to one cluster."""
+    def bracket(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
+        """Return a lower bound, a guess and an upper bound of the same, (3, rows)."""
         raise NotImplementedError
 
 
@@ -122,9 +124,9 @@ class MomentBounds(Bounds):
     def lower(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
         return self._bracket(values, cluster)[0]
 
-    def guess(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
+    def bracket(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
         lower, upper, dispersion = self._bracket(values, cluster)
-        return np.maximum(lower, upper * (1 - dispersion / 8))
+        return np.array([lower, np.maximum(lower, upper * (1 - dispersion / 8)), upper])
 
     def _bracket(self, values: np.ndarray, c: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the lower bound, the upper bound and v / m^2."""
@@ -177,7 +179,7 @@ class ConvexBounds(Bounds):
     def _screen(self, metric: Any, values: np.ndarray, codes: np.ndarray) -> Any:
         apart = _distances(metric, values, self.centroids.anchor + self.centroids.shift)
         upper = (apart + (self.radius + self.slack)[:, None]) * metric.formula.stretch
-        upper[codes, np.arange(len(codes))] = np.inf
+        upper[np.arange(len(upper))[:, None] == codes] = np.inf
         upper = upper.min(axis=0)
         return apart - self.slack[:, None] <= upper * (1 + race.MARGIN), upper
 
@@ -185,8 +187,10 @@ class ConvexBounds(Bounds):
         centroid = self.centroids.anchor[[cluster]] + self.centroids.shift[[cluster]]
         return _distances(metric, values, centroid)[0] - self.slack[cluster]
 
-    def guess(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
-        return np.hypot(self.lower(metric, values, cluster), self.radius[cluster])
+    def bracket(self, metric: Any, values: np.ndarray, cluster: int) -> np.ndarray:
+        lower, radius = self.lower(metric, values, cluster).clip(0), self.radius[cluster]
+        upper = (lower + radius + 2 * self.slack[cluster]) * metric.formula.stretch
+        return np.array([lower, np.hypot(lower, radius), upper])
 
 
 def _distances(metric: Any, values: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -199,3 +203,11 @@ def _concatenated(parts: Sequence[Any]) -> Any:
         return np.concatenate(parts)
     columns = ([getattr(part, field.name) for part in parts] for field in fields(parts[0]))
     return type(parts[0])(*map(_concatenated, columns))
+
+
+def sliced(record: T, part: slice) -> T:
+    """Slice every array in a record, such as bounds or a batch, and leave its other fields."""
+    if is_dataclass(record):
+        values = (sliced(getattr(record, field.name), part) for field in fields(record))
+        return cast(T, type(record)(*values))  # type: ignore[misc]
+    return record[part] if getattr(record, "ndim", 0) else record  # type: ignore[index]

@@ -197,7 +197,7 @@ def test_wide_sparse_rows_stay_within_the_budget(metric):
     assert_right(result, wide.toarray(), labels, metric, rows=np.arange(2))
 
 
-def test_a_plan_fits_the_metric_to_all_rows(monkeypatch):
-    monkeypatch.setattr("dsil.engine.forecast.TRIAL_ROWS", 20)
+def test_a_plan_fits_the_metric_to_all_rows():
     rare = np.c_[X, np.arange(240) == 7]
-    assert dsil.plan(rare, LABELS, metric="seuclidean").pair_share > 0
+    with in_pieces(trial_rows=20):
+        assert dsil.plan(rare, LABELS, metric="seuclidean").pair_share > 0
