@@ -1,0 +1,152 @@
+"""The coordinates in which one cluster is summarised, for dense rows and for sparse ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dsil.inputs.source import Rows
+from dsil.kernels import leaves, sparse
+
+AXES, RANDOM_AXES = 63, 32
+"""Wide rows are split along so many main axes, and so many random ones that mix all the rest."""
+FOLDED = 1024
+"""Sparse columns are added up at random into this many, before their axes are found."""
+
+
+@dataclass(frozen=True, repr=False)
+class Frame(ABC):
+    """Rows become points: about a centre, in a unit that is their usual distance from it."""
+
+    centre: np.ndarray
+    unit: float
+    basis: np.ndarray | None
+    """Takes wide points to their sketch: random axes, main axes and the column of ones."""
+
+    @staticmethod
+    def of(sample: Rows) -> "Frame":
+        """Return the frame for a cluster, from a few hundred of its rows."""
+        narrow = sample if isinstance(sample, np.ndarray) else _folded(sample).toarray()
+        centre = np.quantile(narrow, 0.5, axis=0, method="lower").astype(float)
+        lengths = np.linalg.norm(narrow - centre, axis=1)
+        unit = float(np.median(lengths) or lengths.mean() or np.abs(centre).max() or 1)
+        basis = None
+        if narrow.shape[1] > AXES + RANDOM_AXES:
+            basis = _basis((narrow - centre) / lengths.clip(unit)[:, None])  # outliers count as one
+        return (DenseFrame if narrow is sample else SparseFrame)(centre, unit, basis)
+
+    @abstractmethod
+    def points(self, values: Rows) -> Rows: ...
+
+    @abstractmethod
+    def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
+        """Return the points on the last so many axes, as float32 with a last column of ones."""
+
+    @abstractmethod
+    def merged(
+        self, points: Rows, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        """Return each piece's centroid, and its weighted sum of squares about that."""
+
+    @abstractmethod
+    def summer(
+        self, centres: Rows, squares: np.ndarray, shares: np.ndarray
+    ) -> Callable[[Rows], np.ndarray]:
+        """Return a function from points to their three sums over these leaves."""
+
+    @abstractmethod
+    def rounding(self, points: Rows) -> np.ndarray:
+        """Return how far rounding can move a point's mean distance, besides a relative 1e-6."""
+
+
+class DenseFrame(Frame):
+    def points(self, values: np.ndarray) -> np.ndarray:
+        return leaves.localised(values, self.centre, self.unit)
+
+    def sketch(self, points: np.ndarray, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
+        return points if self.basis is None else points @ self.basis[:, -axes - 1 :]
+
+    def merged(
+        self, points: np.ndarray, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        centres, squares = leaves.merged(points, weights, pieces, totals)
+        return centres, np.bincount(pieces, weights * squares)
+
+    def summer(
+        self, centres: np.ndarray, squares: np.ndarray, shares: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        members = centres.copy()
+        members[:, -1] = squares
+        return partial(leaves.dense_sums, leaves=members, weights=shares)
+
+    def rounding(self, points: np.ndarray) -> np.ndarray:
+        return 3e-7 * np.sqrt(np.einsum("ij,ij->i", points, points))
+
+
+class SparseFrame(Frame):
+    """Points are not centred, which would fill them. The centre is that of the folded rows."""
+
+    def points(self, values: Rows) -> Rows:
+        return values / self.unit
+
+    def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
+        assert self.basis is not None
+        basis = self.basis[:-1, -axes - 1 : -1].astype(float)
+        return leaves.localised(_folded(points) @ basis, self.centre @ basis / self.unit, 1)
+
+    def merged(
+        self, points: Rows, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        shares = weights / totals[pieces]
+        centres = type(points)((shares, (pieces, np.arange(len(pieces))))) @ points
+        squares = np.bincount(pieces, weights * _norms(points)) - totals * _norms(centres)
+        return centres, squares.clip(0)
+
+    def summer(
+        self, centres: Rows, squares: np.ndarray, shares: np.ndarray
+    ) -> Callable[[Rows], np.ndarray]:
+        used = np.unique(centres.indices)  # a start for every column would outweigh the leaves
+        by_column = sparse.compressed(centres[:, used].tocsc())
+        return partial(_sparse_sums, used, by_column, _norms(centres), squares, shares)
+
+    def rounding(self, points: Rows) -> np.ndarray:
+        return 2e-7 * np.sqrt(_norms(points))  # the root of the rounding in float64 squares
+
+
+def _sparse_sums(
+    used: np.ndarray,
+    by_column: sparse.Compressed,
+    norms: np.ndarray,
+    squares: np.ndarray,
+    shares: np.ndarray,
+    points: Rows,
+) -> np.ndarray:
+    sums, rows = np.empty((3, points.shape[0])), sparse.compressed(points[:, used])
+    leaves.sparse_sums(rows, _norms(points), by_column, norms, squares, shares, sums)
+    return sums
+
+
+def _norms(points: Rows) -> np.ndarray:
+    rows = np.repeat(np.arange(points.shape[0]), np.diff(points.indptr))
+    return np.bincount(rows, points.data**2, points.shape[0])
+
+
+def _folded(values: Rows) -> Rows:
+    """Add each column, with a random sign, to one of a few. Distances keep their expected size."""
+    hashes = (values.indices.astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15) >> 40
+    signed = np.where(hashes % 2, values.data, -values.data)
+    columns = (hashes * FOLDED >> 24).astype(values.indices.dtype)
+    return type(values)((signed, columns, values.indptr), (values.shape[0], FOLDED))
+
+
+def _basis(offsets: np.ndarray) -> np.ndarray:
+    d, random = offsets.shape[1], np.random.default_rng(0)
+    offsets = offsets.astype(np.float32)
+    start = offsets.T @ random.standard_normal((len(offsets), AXES), np.float32)
+    main = np.linalg.qr(offsets.T @ (offsets @ start))[0]
+    mixed = random.standard_normal((d, RANDOM_AXES), np.float32) / RANDOM_AXES**0.5
+    basis = np.zeros((d + 1, RANDOM_AXES + AXES + 1), np.float32)
+    basis[:-1, :-1], basis[-1, -1] = np.hstack([mixed - main @ (main.T @ mixed), main]), 1
+    return basis
