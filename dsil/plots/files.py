@@ -9,16 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dsil.errors import InputError, MissingExtraError, redact, require
+from dsil.inputs.location import Location
 from dsil.plots.comparison import comparison_inches, plot_comparison
 from dsil.plots.figures import file_figure
 from dsil.plots.silhouette import plot_silhouette, silhouette_inches
 from dsil.results.comparison import Comparison
 from dsil.results.result import Result
+from dsil.storage.files import replacing, require_replaceable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUFFIXES = (".png", ".svg", ".pdf")
+CREATOR = "dsil, for silhouettes"
+"""In the metadata of every plot and report, so that dsil knows which files it may replace."""
 
 
 def check_plot_path(path: str | os.PathLike[str]) -> None:
@@ -28,7 +32,7 @@ def check_plot_path(path: str | os.PathLike[str]) -> None:
             f"cannot tell the format of the plot {redact(path)}; "
             f"end its name in one of {', '.join(SUFFIXES)}"
         )
-    writable(path)
+    writable(path, "plot")
     try:
         require("matplotlib", "plot")
     except MissingExtraError as error:
@@ -38,7 +42,9 @@ def check_plot_path(path: str | os.PathLike[str]) -> None:
 def save_plot(subject: Result | Comparison, path: str | os.PathLike[str]) -> None:
     """Save the plot of a result or a comparison, in the format that the suffix names."""
     check_plot_path(path)
-    writable(path).write_bytes(render(figure_of(subject), Path(path).suffix[1:].lower()))
+    content = render(figure_of(subject), Path(path).suffix[1:].lower())
+    with replacing(Location.of(path)) as file:
+        file.write(content)
 
 
 def figure_of(subject: Result | Comparison) -> Figure:
@@ -56,17 +62,19 @@ def render(figure: Figure, format: str) -> bytes:
     with as_text, warnings.catch_warnings():
         if format == "svg":  # the viewer's fonts draw it, not the ones installed here
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure.savefig(content, format=format, dpi=150)
+        figure.savefig(content, format=format, dpi=150, metadata={"Creator": CREATOR})
     return content.getvalue()
 
 
-def writable(path: str | os.PathLike[str]) -> Path:
-    """Return the path of a local file that can be written, or say why it cannot."""
-    file = Path(path).expanduser()
+def writable(path: str | os.PathLike[str], kind: str) -> Location:
+    """Return the place of a local plot or report that can be written, or say why it cannot."""
+    folder = Path(path).expanduser().parent
     if "://" in str(path):
         raise InputError(f"cannot write {redact(path)}: give a local path, not a URL")
-    if not file.parent.is_dir():
-        raise InputError(f"cannot write {file}: there is no folder {file.parent}; create it first")
-    if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
-        raise InputError(f"cannot write {file}: it is a folder or read-only; give another path")
-    return file
+    if not folder.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {folder}; create it first")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {path}: its folder is read-only; give another path")
+    location = Location.of(path)
+    require_replaceable(location, kind, lambda file: CREATOR.encode() in file.read(2**26))
+    return location

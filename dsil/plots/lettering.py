@@ -1,5 +1,6 @@
 """Users' labels on a figure: never read as markup, never too long, never on top of each other."""
 
+import textwrap
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -7,16 +8,10 @@ from typing import Any
 import numpy as np
 
 from dsil.errors import require
-from dsil.results.text import printable
+from dsil.results.text import short
 
 FONT_POINTS = 9
 LINE_POINTS = 1.4 * FONT_POINTS
-
-
-def short(label: object, limit: int = 36) -> str:
-    """Cut the middle out of a long label: similar labels tend to differ at one end."""
-    text = printable(label)
-    return text if len(text) <= limit else f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
 
 
 def literal(*texts: str, size: float = FONT_POINTS) -> dict[str, Any]:
@@ -30,6 +25,12 @@ def literal(*texts: str, size: float = FONT_POINTS) -> dict[str, Any]:
         "fontfamily": [*families, *fallbacks],
         "fontsize": size,
     }
+
+
+def caption(lines: Iterable[str], room_points: float) -> str:
+    """Join lines, each wrapped so that it is no wider than the room."""
+    width = max(30, int(room_points / (0.55 * FONT_POINTS)))
+    return "\n".join(textwrap.fill(short(line, 3 * width), width) for line in lines)
 
 
 def slant(texts: list[str], room_points: float) -> dict[str, Any]:

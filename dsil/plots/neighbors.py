@@ -7,75 +7,64 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dsil.errors import require
-from dsil.labels import reading_order
-from dsil.plots.colors import MARK
 from dsil.plots.figures import shown_figure, size_in_points
-from dsil.plots.lettering import literal, short, slant
+from dsil.plots.lettering import caption, literal, slant
 from dsil.results.result import Result
+from dsil.results.text import short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_CLUSTERS = 30
-MOST_OUTLINED = 5
-WEAK = 0.25
-"""Points with a lower mean silhouette than this are hardly apart from their neighbour."""
-NOTABLE_SHARE = 0.1
+NOTABLE_SHARE = 0.05
+"""A smaller share gets its colour, but no number."""
 
 
 def plot_neighbors(result: Result, ax: Axes | None = None) -> Axes:
     """Draw the share of each cluster (a row) that has each other one (a column) as neighbour."""
     ax = ax or shown_figure(neighbors_inches(result)).add_subplot()
-    pairs = result.neighbors()
-    labels = _likeliest(pairs)
-    pairs = pairs[np.isin(pairs["cluster"], labels) & np.isin(pairs["neighbor"], labels)]
-    places = np.argsort(order := reading_order(labels))
-    rows, columns = (places[labels.searchsorted(pairs[side])] for side in ("cluster", "neighbor"))
-    shares = np.zeros((len(labels), len(labels)))
-    shares[rows, columns] = pairs["share"]
-    np.fill_diagonal(shares, np.nan)
-
+    codes, shares = _shares(result)
     shades = require("matplotlib", "plot").colormaps["Blues"].with_extremes(bad="0.85")
     image = ax.imshow(shares, shades, vmin=0, vmax=1, aspect="auto", interpolation="none")
-    ax.figure.colorbar(image, ax=ax).set_label("Share of the cluster's points", **literal())
+    scale = ax.figure.colorbar(image, ax=ax, format=lambda share, _: f"{share:.0%}")
+    scale.set_label("Share of the cluster's points", **literal())
+    scale.ax.tick_params(labelsize=9)
     ax.grid(False)
-    cell_points = size_in_points(ax)[0] / len(labels)
-    _annotate(ax, pairs, rows, columns, cell_points)
 
-    names = [short(label, 24) for label in labels[order].tolist()]
-    ax.set_xticks(range(len(names)), names, **literal(*names), **slant(names, cell_points))
+    width = size_in_points(ax)[0]
+    style = literal(size=min(9, width / len(codes) / 3.4))
+    for row, column in np.argwhere(shares >= NOTABLE_SHARE):
+        share = shares[row, column]
+        ink = "white" if share > 0.6 else "black"
+        ax.text(column, row, f"{share:.0%}", ha="center", va="center", color=ink, **style)
+
+    names = [short(label, 24) for label in result.names[codes].tolist()]
+    ax.set_xticks(range(len(names)), names, **literal(*names), **slant(names, width / len(names)))
     ax.set_yticks(range(len(names)), names, **literal(*names))
     ax.set_ylabel("Cluster", **literal())
-    ax.set_xlabel("Neighbour\nNumbers: the points' mean silhouette. Red: might merge", **literal())
-    title = f"Nearest other clusters\n{result.about.title} ({result.metric})"
-    if len(labels) < len(result.names):
-        title += f"\nThe {len(labels)} of {len(result.names):,} clusters likeliest to merge"
+    below = caption(["Neighbour", *result.caveats()], width)
+    ax.set_xlabel(below, **literal(below))
+    which = "Farthest" if result.about.between == "farthest" else "Nearest"
+    title = f"{which} other clusters\n{result.about.title} ({result.metric})"
+    if len(codes) < len(result.names):
+        title += f"\nThe {len(codes)} of {len(result.names):,} clusters that overlap most"
     ax.set_title(title, **literal(title, size=11))
     return ax
 
 
 def neighbors_inches(result: Result) -> tuple[float, float]:
     side = 5 + 0.17 * min(len(result.names), MOST_CLUSTERS)
-    return side + 1, side
+    return side + 1, side + 0.15 * len(result.caveats())
 
 
-def _likeliest(pairs: np.ndarray) -> np.ndarray:
-    """Return the labels that the table of neighbours mentions first, sorted."""
-    mentions = np.column_stack([pairs["cluster"], pairs["neighbor"]]).ravel()
-    # So many ordered pairs cannot be made of fewer clusters than are wanted.
-    labels, first = np.unique(mentions[: 2 * MOST_CLUSTERS**2], return_index=True)
-    return labels[np.sort(np.argsort(first)[:MOST_CLUSTERS])]
-
-
-def _annotate(
-    ax: Axes, pairs: np.ndarray, rows: np.ndarray, columns: np.ndarray, cell_points: float
-) -> None:
-    rectangle = require("matplotlib.patches", "plot").Rectangle
-    notable = pairs["share"] >= NOTABLE_SHARE
-    for index in np.flatnonzero(notable & (pairs["mean"] < WEAK))[:MOST_OUTLINED]:
-        corner = columns[index] - 0.5, rows[index] - 0.5
-        ax.add_patch(rectangle(corner, 1, 1, fill=False, edgecolor=MARK, linewidth=2))
-    style = literal(size=min(9, cell_points / 2.6))
-    for pair, row, column in zip(pairs[notable], rows[notable], columns[notable], strict=True):
-        ink = "white" if pair["share"] > 0.6 else "black"
-        ax.text(column, row, f"{pair['mean']:.2f}", ha="center", va="center", color=ink, **style)
+def _shares(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    """Return the clusters that the table of neighbours mentions first, and their shares."""
+    pairs, k = result.neighbor_pairs(), len(result.names)
+    mentions = np.append(np.column_stack([pairs["cluster"], pairs["neighbor"]]), np.arange(k))
+    codes = np.sort(np.argsort(np.unique(mentions, return_index=True)[1])[:MOST_CLUSTERS])
+    shown = np.isin(pairs["cluster"], codes) & np.isin(pairs["neighbor"], codes)
+    rows, columns = (codes.searchsorted(pairs[side][shown]) for side in ("cluster", "neighbor"))
+    shares = np.zeros((len(codes), len(codes)))
+    shares[rows, columns] = pairs["share"][shown]
+    np.fill_diagonal(shares, np.nan)
+    return codes, shares

@@ -3,6 +3,7 @@
 import base64
 import os
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -18,11 +19,11 @@ MOST_PAIRS = 30
 MOST_POINTS = 50
 
 
-def write_report(result: Result, path: str | os.PathLike[str]) -> None:
+def write_report(result: Result, path: str | os.PathLike[str], title: str | None = None) -> None:
     """Write the summary, the plots, and the tables of clusters, neighbours and worst points."""
-    file = writable(path)
-    if file.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the name of the report {file} must end in .html")
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the name of the report {path} must end in .html")
+    file = writable(path, "report")
     environment = require("jinja2", "plot").Environment(autoescape=True, trim_blocks=True)
     environment.filters["cell"] = cell
     template = files("dsil.plots").joinpath("report.html").read_text("utf-8")
@@ -44,4 +45,4 @@ def write_report(result: Result, path: str | os.PathLike[str]) -> None:
         pairs=result.neighbors()[:MOST_PAIRS],
         worst=result.worst(MOST_POINTS),
     )
-    file.write_text(page, "utf-8")
+    Path(file.url).write_text(page, "utf-8")

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dsil.labels import reading_order
 from dsil.plots.colors import CROWD, MARK, MUTED
 from dsil.plots.figures import size_in_points
-from dsil.plots.lettering import LINE_POINTS, literal, short, spaced_out
-from dsil.results.text import count
+from dsil.plots.lettering import LINE_POINTS, literal, spaced_out
+from dsil.results.text import count, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +21,12 @@ def lay_out_rows(
     """Fit the y axis to a row for each cluster, label the rows, and return their middles."""
     k = len(labels)
     lines = max(1, size_in_points(ax)[1] / LINE_POINTS)
-    order = reading_order(labels) if k <= CROWD else np.argsort(-means, kind="stable")
+    order = np.arange(k) if k <= CROWD else np.argsort(-means, kind="stable")
     room = _room(heights, lines)
     middles = np.cumsum(room[order])[np.argsort(order)] - room / 2
     ax.set_ylim(room.sum(), 0)
 
-    worst_then_largest = [int(np.argmin(means)), *np.argsort(-sizes, kind="stable")]
+    worst_then_largest = [int(np.nanargmin(means)), *np.argsort(-sizes, kind="stable")]
     shown = spaced_out(middles, worst_then_largest, room.sum() / lines)
     _label(ax, middles[shown], labels[shown], sizes[shown], means[shown])
     caption = "Cluster" if k <= CROWD else "Clusters by mean"
@@ -73,4 +72,5 @@ def _label(
         place = {"x": 0.99, "ha": "right", "bbox": backing}
     place |= {"va": "center", "transform": ax.get_yaxis_transform()}
     for middle, size, mean in zip(middles, sizes, means, strict=True):
-        ax.text(y=middle, s=f"{count(size)} | {mean:.2f}", **place, **literal(size=8))
+        text = f"{count(size)} | {mean:.2f}" if size else "no points"
+        ax.text(y=middle, s=text, **place, **literal(size=8))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dsil.errors import require
-from dsil.plots.colors import cluster_colors
-from dsil.plots.figures import shown_figure
-from dsil.plots.lettering import literal
+from dsil.plots.colors import Colors, cluster_colors
+from dsil.plots.figures import shown_figure, size_in_points
+from dsil.plots.lettering import caption, literal
 from dsil.plots.rows import lay_out_rows, mark_scale
 from dsil.results.result import Result
 from dsil.results.text import count
@@ -21,9 +21,10 @@ BARS = 800
 """The bars that the bands share by size: about one for each row of pixels."""
 LEAST_BARS = 8
 MOST_VECTOR_BANDS = 600
+BANDS = "silhouette-bands"
 
 
-def plot_silhouette(result: Result, ax: Axes | None = None, *, colors: Any = None) -> Axes:
+def plot_silhouette(result: Result, ax: Axes | None = None, *, colors: Colors = None) -> Axes:
     """Draw a band for each cluster, as high as the cluster is large and sorted within."""
     rgba = cluster_colors(colors, result.names)
     ax = ax or shown_figure(silhouette_inches(result)).add_subplot()
@@ -34,12 +35,20 @@ def plot_silhouette(result: Result, ax: Axes | None = None, *, colors: Any = Non
     )
     ax.set_title(title, **literal(title, size=11))
     legend = "Silhouette value (dashed: the mean; on the right: size | mean)"
-    ax.set_xlabel("\n".join([legend, *result.about.row_notes(result.n)]), **literal())
+    below = caption([legend, *result.caveats()], size_in_points(ax)[0])
+    ax.set_xlabel(below, **literal(below))
     return ax
 
 
+def band_middles(ax: Axes) -> np.ndarray:
+    """Return where on the y axis each cluster of the last plot drawn has its label, or would."""
+    bands = next(found for found in ax.collections[::-1] if found.get_gid() == BANDS)
+    heights = (np.asarray(path.vertices)[:, 1] for path in bands.get_paths())
+    return np.array([(y.min() + y.max()) / 2 for y in heights])
+
+
 def silhouette_inches(result: Result) -> tuple[float, float]:
-    return 8, min(10, max(4.5, 2.5 + 0.25 * len(result.names)))
+    return 8, min(10, max(4.5, 2.5 + 0.25 * len(result.names))) + 0.15 * len(result.caveats())
 
 
 def draw_bands(ax: Axes, result: Result, mean: float, rgba: np.ndarray) -> None:
@@ -51,6 +60,7 @@ def draw_bands(ax: Axes, result: Result, mean: float, rgba: np.ndarray) -> None:
         edgecolors=rgba,
         linewidths=np.clip(75 / len(rgba), 0.01, 0.8),  # shows what is under a pixel high
         snap=False,
+        gid=BANDS,
         rasterized=len(rgba) > MOST_VECTOR_BANDS,
     )
     ax.add_collection(bands, autolim=False)
@@ -69,7 +79,7 @@ def _outlines(result: Result, tops: np.ndarray) -> list[np.ndarray]:
     cluster = np.repeat(np.arange(len(sizes)), bars)
     starts = np.cumsum(bars) - bars
     bar, last = np.arange(len(cluster)) - starts[cluster], bars[cluster] - 1
-    values = result.quantiles(1 - bar / last, cluster)
+    values = np.nan_to_num(result.quantiles(1 - bar / last, cluster))
 
     # Bars meet halfway between the points that they stand for.
     size = sizes[cluster, None]

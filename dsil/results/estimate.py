@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dsil.results.result import About
-from dsil.results.text import Summarised, as_json
+from dsil.results.about import About
+from dsil.results.text import Summarised
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,10 +36,9 @@ class Estimate(Summarised):
     n_scored: int
     about: About
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the estimate in JSON's types."""
+    def contents(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "about"}
-        return {"estimate": True, **fields, **vars(self.about), "clusters": as_json(self.clusters)}
+        return {"estimate": True, **fields, **vars(self.about)}
 
     def summary(self) -> tuple[list[str], np.ndarray]:
         quality = (

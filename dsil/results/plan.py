@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dsil.results.result import About
+from dsil.results.about import About
 from dsil.results.text import Summarised, records
 
 
@@ -26,6 +26,8 @@ class Plan(Summarised):
         The expected number of distances to evaluate, as a share of n^2.
     seconds : float
         A rough estimate of the run time.
+    tolerance_seconds : float or None
+        For a long exact run, the same with ``tolerance=0.001``.
     """
 
     about: About
@@ -41,9 +43,9 @@ class Plan(Summarised):
     scratch_bytes: int
     pair_share: float
     seconds: float
+    tolerance_seconds: float | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the plan in JSON's types."""
+    def contents(self) -> dict[str, Any]:
         return {name: v for name, v in vars(self).items() if name != "about"} | vars(self.about)
 
     def summary(self) -> tuple[list[str], np.ndarray]:
@@ -53,11 +55,23 @@ class Plan(Summarised):
             "peak memory": f"{self.peak_memory / 1e6:,.0f} of {self.memory / 1e6:,.0f} MB",
             "scratch space": f"{self.scratch_bytes / 1e6:,.0f} MB",
             "share of pairs": f"{self.pair_share:.2%}",
-            "time": f"about {timedelta(seconds=max(1, round(self.seconds)))}",
+            "time": _about(self.seconds),
         }
         title = (
             f"Plan for the {self.about.title.lower()} of {self.n:,} x {self.d:,} features "
             f"in {self.k:,} clusters ({self.about.metric})"
         )
         table = records({"item": list(items), "expected": list(items.values())})
-        return [title, *self.about.notes(self.n)], table
+        lines = [title, *self.about.notes(self.n)]
+        if self.about.tolerance is not None:
+            lines.append(f"To a tolerance of {self.about.tolerance:g}")
+        if self.tolerance_seconds is not None:
+            lines.append(
+                "With tolerance=0.001 (--tolerance 0.001), every point would take "
+                f"{_about(self.tolerance_seconds)}"
+            )
+        return lines, table
+
+
+def _about(seconds: float) -> str:
+    return f"about {timedelta(seconds=max(1, round(seconds)))}"

@@ -1,69 +1,31 @@
 """The silhouette of every point, and what follows from it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dsil.errors import InputError, require
+from dsil.errors import InputError
 from dsil.grid import Grid
-from dsil.labels import by_cluster, encode
-from dsil.results.text import Summarised, as_json, count, records
+from dsil.results import labelled
+from dsil.results.about import TITLES as TITLES
+from dsil.results.about import About
+from dsil.results.quantiles import quantiles
+from dsil.results.tallies import Points, Tally, points_by, ratio, whole_if_possible
+from dsil.results.text import Summarised, compact, count, records
 
-TITLES = {
-    "exact": "Silhouette",
-    "centroid": "Simplified (centroid) silhouette",
-    "medoid": "Medoid silhouette",
-}
+if TYPE_CHECKING:
+    from os import PathLike
 
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+    from pandas import DataFrame
+    from xarray import Dataset
 
-@dataclass(frozen=True)
-class About:
-    """What was scored, and how."""
-
-    metric: str = "euclidean"
-    method: str = "exact"
-    n_noise: int = 0
-    n_missing: int = 0
-    columns: list[str] | None = None
-    columns_left_out: list[str] | None = None
-    sampled_from: int | None = None
-    features: str | None = None
-    """Which array of a container was scored, such as "obsm/X_pca"."""
-    scale: str | None = None
-    dominant_column: str | None = None
-    """The column of an unscaled table that holds over 90% of its variance."""
-    between: str = "nearest"
-    reference_rows: int | None = None
-    """Where the rows are new points: the size of the clustering that they were scored against."""
-    tolerance: float | None = None
-    """What was asked for. The values are exact all the same where `largest_error` is None."""
-    largest_error: float | None = None
-    rows_checked: int = 0
-
-    @property
-    def title(self) -> str:
-        return TITLES[self.method]
-
-    def row_notes(self, rows: int) -> list[str]:
-        """Return a line for each way in which the rows scored differ from the input's."""
-        notes = []
-        if self.sampled_from:
-            notes.append(f"A sample drawn from {self.sampled_from:,} rows, scored against itself")
-        for gone, cause in (self.n_noise, "as noise"), (self.n_missing, "for missing values"):
-            if gone:
-                notes.append(f"Dropped {cause}: {gone:,} of {rows:,} rows ({gone / rows:.1%})")
-        return notes
-
-    def notes(self, rows: int) -> list[str]:
-        """Return a line for each way in which the job differs from the input."""
-        notes = self.row_notes(rows)
-        for names, fate in (self.columns, "used"), (self.columns_left_out, "left out"):
-            if names:
-                more = f", ... ({len(names):,} in all)" if len(names) > 30 else ""
-                notes.append(f"Columns {fate}: {', '.join(names[:30])}{more}")
-        return notes
+    from dsil.plots.colors import Colors
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -76,7 +38,7 @@ class Result(Summarised):
         The silhouette, the mean distance to the point's own cluster, and the mean distance to
         the nearest other one. NaN for a dropped row.
     names : (k,)
-        The labels of the clusters, sorted.
+        The labels of the clusters, in the order in which they are shown.
     codes, neighbor_codes : (n,) int32
         Each row's own and nearest other cluster, as indices into `names`; -1 for a dropped row.
     weights : (n,) float64 or None
@@ -87,6 +49,14 @@ class Result(Summarised):
         The number of distances between two points that were computed.
     blocks_total, blocks_reused : int
         The blocks of the job, and how many of them came from an earlier run.
+    rows : (n,) int64 or None
+        Under ``sample_size``, the rows' numbers in the input.
+    grid : Grid or None
+        The shape and coordinates of a raster.
+    group_names, group_codes : (g,) and (n,) int32, or None
+        Under ``by``, the groups, and each row's index into them.
+    column_means, column_deviations : (k, d) and (d,), or None
+        For a table, each column's mean in each cluster, and its standard deviation over all rows.
     """
 
     s: np.ndarray
@@ -134,22 +104,22 @@ class Result(Summarised):
     @cached_property
     def sizes(self) -> np.ndarray:
         """The number of points in each cluster, weights counted."""
-        return _whole_if_possible(np.bincount(self.codes + 1, self.weights)[1:])
+        return whole_if_possible(self._tally.points)
 
     @cached_property
     def means(self) -> np.ndarray:
-        """The mean of s in each cluster."""
-        return self._total(self.s) / self.sizes
+        """The mean of s in each cluster; NaN in a reference's cluster that got no new point."""
+        return ratio(self._tally.total, self._tally.points)
 
-    @cached_property
+    @property
     def score(self) -> float:
         """The mean of s over the points."""
-        return float(self._total(self.s).sum() / self.sizes.sum())
+        return float(self._tally.total.sum() / self._tally.points.sum())
 
-    @cached_property
+    @property
     def macro_score(self) -> float:
         """The mean of the cluster means."""
-        return float(self.means.mean())
+        return float(np.nanmean(self.means))
 
     @cached_property
     def clusters(self) -> np.ndarray:
@@ -158,98 +128,103 @@ class Result(Summarised):
         Its fields are label, size, mean, min, q1, median, q3, max, share_negative and neighbor,
         the commonest neighbour of the cluster's points.
         """
-        own, other, points = self._neighbor_counts
-        first = np.searchsorted(own, np.arange(len(self.names)))
-        quantiles = self.quantiles(np.linspace(0, 1, 5)).T
+        own, other, points, _ = self._pairs
+        commonest, rarest_first = np.full(len(self.names), -1), np.lexsort((-other, points))
+        commonest[own[rarest_first]] = other[rarest_first]
+        levels = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
         return records(
             {
                 "label": self.names,
                 "size": self.sizes,
                 "mean": self.means,
-                **dict(zip(("min", "q1", "median", "q3", "max"), quantiles, strict=True)),
-                "share_negative": self._total(self.s < 0) / self.sizes,
-                "neighbor": self.names[other[np.lexsort((-points, own))[first]]],
+                **dict(zip(levels, self.quantiles(list(levels.values())).T, strict=True)),
+                "share_negative": ratio(self._tally.negative, self._tally.points),
+                "neighbor": self._named(commonest),
             }
         )
 
-    def quantiles(self, levels: Any, codes: np.ndarray | None = None) -> np.ndarray:
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """Under ``by``, a row per group: group, size, mean and share_negative.
+
+        The last two are NaN for a group that has no silhouette.
+        """
+        if self.group_names is None or self.group_codes is None:
+            return None
+        scored, total, negative = self._points.tally(self.group_codes, len(self.group_names))
+        every = points_by(self.group_codes, len(self.group_names), self.weights)
+        return records(
+            {
+                "group": self.group_names,
+                "size": whole_if_possible(np.where(scored > 0, scored, every)),
+                "mean": ratio(total, scored),
+                "share_negative": ratio(negative, scored),
+            }
+        )
+
+    def quantiles(self, levels: ArrayLike, codes: np.ndarray | None = None) -> np.ndarray:
         """Return the quantiles of s in each cluster, (k, len(levels)), as `numpy.quantile` does.
 
         With `codes`, return one value for each pair of a level and a cluster's code instead.
         """
-        ascending, ranks = self._ranked
         codes = np.arange(len(self.names))[:, None] if codes is None else codes
-        edges = np.append(0, np.cumsum(np.bincount(self.codes + 1)[1:]))
-        first, last = edges[codes], edges[codes + 1] - 1
-        # Row i holds the ranks from ranks[i] to ranks[i + 1] - 1; values are linear in between.
-        rank = ranks[first] + np.asarray(levels) * (ranks[last + 1] - 1 - ranks[first])
-        row = np.clip(np.searchsorted(ranks, rank, side="right") - 1, first, last)
-        low, high = ascending[row], ascending[np.minimum(row + 1, last)]
-        return low + (high - low) * np.clip(rank - (ranks[row + 1] - 1), 0, 1)
+        return quantiles(self._points, self._tally.points, codes, np.asarray(levels))
 
     def worst(self, n: int = 10) -> np.ndarray:
         """Return the n lowest-scoring rows: their row number, id, cluster, neighbor, s, a and b."""
         if n < 0:
             raise InputError(f"the number of rows to list is {n}; give 0 or more")
-        rows = np.argsort(self.s, kind="stable")[: min(n, np.count_nonzero(self.codes >= 0))]
+        lowest = self._points.lowest(n)
+        rows = lowest if self.rows is None else self.rows[lowest]
+        labels = labelled.label_columns(self).items()
         return records(
             {
                 "row": rows,
-                "id": rows if self.ids is None else self.ids[rows],
-                "cluster": self.names[self.codes[rows]],
-                "neighbor": self.names[self.neighbor_codes[rows]],
-                **{name: getattr(self, name)[rows] for name in "sab"},
+                "id": rows if self.ids is None else self.ids[lowest],
+                **{name: compact(names)[codes[lowest]] for name, (codes, names) in labels},
+                **{name: getattr(self, name)[lowest] for name in "sab"},
             }
         )
 
     def neighbors(self) -> np.ndarray:
-        """Return which cluster is whose neighbour, the likeliest to merge first.
+        """Return which cluster is whose neighbour, the pairs that overlap most first.
 
         A row per ordered pair that occurs: how many `points` of `cluster` have `neighbor` as
         their neighbour, their `share` of the cluster, and their `mean` silhouette. Rows are
         sorted by share x (1 - mean), which is high where much of a cluster leans on another.
         """
-        own, other, points = self._neighbor_counts
-        kept, _, pair = self._pairs
-        mean = np.bincount(pair, self._weighted(self.s)[kept]) / points
-        share = points / self.sizes[own]
-        table = records(
-            {
-                "cluster": self.names[own],
-                "neighbor": self.names[other],
-                "points": points,
-                "share": share,
-                "mean": mean,
-            }
-        )
-        return table[np.argsort(-share * (1 - mean), kind="stable")]
+        pairs, names = self.neighbor_pairs(), compact(self.names)
+        return records(pairs | {side: names[pairs[side]] for side in ("cluster", "neighbor")})
 
-    def to_frame(self) -> Any:
+    def neighbor_pairs(self) -> dict[str, np.ndarray]:
+        """Return the columns of `neighbors`, with the clusters as indices into `names`."""
+        own, other, points, total = self._pairs
+        share, mean = points / self.sizes[own], total / points
+        order = np.argsort(-share * (1 - mean), kind="stable")
+        columns = {"cluster": own, "neighbor": other, "points": whole_if_possible(points)}
+        return {name: c[order] for name, c in (columns | {"share": share, "mean": mean}).items()}
+
+    def to_frame(self) -> DataFrame:
         """Return a pandas data frame of cluster, neighbor, a, b and s, indexed by the row ids."""
-        pandas = require("pandas", "tables")
-        columns = {
-            "cluster": pandas.Categorical.from_codes(self.codes, self.names),
-            "neighbor": pandas.Categorical.from_codes(self.neighbor_codes, self.names),
-            **{name: getattr(self, name) for name in "abs"},
-        }
-        frame = pandas.DataFrame(columns, index=self.ids)
-        frame.attrs.update(metric=self.metric, method=self.method)
-        return frame.rename_axis("row" if self.ids is None else "id")
+        return labelled.to_frame(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the summary in JSON's types."""
-        return {
-            "score": self.score,
-            "macro_score": self.macro_score,
-            "n": self.n,
-            **vars(self.about),
-            "pairs_evaluated": self.pairs_evaluated,
-            "blocks_total": self.blocks_total,
-            "blocks_reused": self.blocks_reused,
-            "clusters": as_json(self.clusters),
-        }
+    def to_xarray(self) -> Dataset:
+        """Return s, a, b, cluster and neighbor: for a raster, as maps with its coordinates."""
+        return labelled.to_xarray(self)
 
-    def plot(self, ax: Any = None, *, colors: Any = None) -> Any:
+    def save(
+        self,
+        path: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None:
+        """Store the result for `dsil.open`. `overwrite` replaces a dsil result and nothing else."""
+        from dsil.storage.store import save_result
+
+        save_result(self, path, overwrite, storage_options)
+
+    def plot(self, ax: Axes | None = None, *, colors: Colors = None) -> Axes:
         """Draw the silhouette plot, and return its Matplotlib axes.
 
         `colors` is a list of colours, a colour map or its name, or a mapping from label to colour.
@@ -258,54 +233,70 @@ class Result(Summarised):
 
         return plot_silhouette(self, ax, colors=colors)
 
-    def plot_neighbors(self, ax: Any = None) -> Any:
+    def plot_neighbors(self, ax: Axes | None = None) -> Axes:
         """Draw the heat map of which cluster is whose neighbour, and return its axes."""
         from dsil.plots.neighbors import plot_neighbors
 
         return plot_neighbors(self, ax)
 
+    def report(self, path: str | PathLike[str], title: str | None = None) -> None:
+        """Write one HTML page that explains the result to a reader who is new to silhouettes."""
+        from dsil.plots.report import write_report
+
+        write_report(self, path, title)
+
+    def caveats(self) -> list[str]:
+        """Return the lines without which the values would be misread."""
+        lines = self.about.caveats(self.n)
+        if self.groups is not None:
+            without = self.groups["size"][np.isnan(self.groups["mean"])]
+            lines.append(f"Scored separately inside each of {len(self.groups):,} groups")
+            if len(without):
+                lines[-1] += f"; no silhouette in {len(without):,} ({count(without.sum())} points)"
+        return lines
+
+    def contents(self) -> dict[str, Any]:
+        return {
+            "score": self.score,
+            "macro_score": self.macro_score,
+            "n": self.n,
+            **vars(self.about),
+            "pairs_evaluated": self.pairs_evaluated,
+            "blocks_total": self.blocks_total,
+            "blocks_reused": self.blocks_reused,
+            "clusters": self.clusters,
+            **({} if self.groups is None else {"groups": self.groups}),
+        }
+
     def summary(self) -> tuple[list[str], np.ndarray]:
-        return [
-            f"{self.about.title} of {count(self.sizes.sum())} points "
+        about, clusters = self.about, self.clusters
+        lines = [
+            f"{about.title} of {count(self.sizes.sum())} points "
             f"in {len(self.names):,} clusters ({self.metric})",
             f"Mean {self.score:.6f}; mean of the cluster means {self.macro_score:.6f}; "
-            f"from {np.nanmin(self.s):.4f} to {np.nanmax(self.s):.4f}",
-            *self.about.notes(self.n),
-        ], self.clusters
+            f"from {np.nanmin(clusters['min']):.4f} to {np.nanmax(clusters['max']):.4f}",
+            *self.caveats(),
+        ]
+        if about.tolerance is not None and not about.approximate:
+            lines.append(f"The values are exact; the tolerance of {about.tolerance:g} was not used")
+        return lines + about.column_notes(), clusters
+
+    def more_tables(self) -> list[np.ndarray]:
+        return [] if self.groups is None else [self.groups]
 
     def _named(self, codes: np.ndarray) -> np.ndarray:
         if codes.min() >= 0:
-            return self.names[codes]
+            return compact(self.names)[codes]
         return np.array([*self.names.tolist(), None], object)[codes]
 
-    def _weighted(self, values: np.ndarray) -> np.ndarray:
-        return values if self.weights is None else values * self.weights
-
-    def _total(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.codes + 1, self._weighted(values))[1:]
+    @property
+    def _points(self) -> Points:
+        return Points(self.s, self.codes, self.weights)
 
     @cached_property
-    def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
-        """s in order of cluster, then value; and the points before each row, and in all."""
-        rows = np.argsort(self.s)[: np.count_nonzero(self.codes >= 0)]
-        rows = rows[by_cluster(self.codes[rows], len(self.names))]
-        counts = np.ones(len(rows)) if self.weights is None else self.weights[rows]
-        return self.s[rows], np.append(0, np.cumsum(counts))
+    def _tally(self) -> Tally:
+        return self._points.tally(self.codes, len(self.names))
 
     @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows in a cluster, the (cluster, neighbour) pairs that occur, and each row's pair."""
-        kept = self.codes >= 0
-        pairs = encode(self.codes[kept] * np.int64(len(self.names)) + self.neighbor_codes[kept])
-        return kept, pairs.names, pairs.codes
-
-    @cached_property
-    def _neighbor_counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        kept, keys, pair = self._pairs
-        points = np.bincount(pair, None if self.weights is None else self.weights[kept])
-        own, other = np.divmod(keys, len(self.names))
-        return own, other, _whole_if_possible(points)
-
-
-def _whole_if_possible(counts: np.ndarray) -> np.ndarray:
-    return counts.astype(np.int64) if (counts % 1 == 0).all() else counts
+    def _pairs(self) -> tuple[np.ndarray, ...]:
+        return self._points.pairs(self.neighbor_codes, len(self.names))

@@ -1,89 +1,121 @@
 """Write the per-point results as a table."""
 
+from __future__ import annotations
+
+from contextlib import suppress
+from itertools import chain
 from os import PathLike
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
 
 from dsil.errors import InputError, redact, require
+from dsil.inputs.failures import LASTING
 from dsil.inputs.location import Location
+from dsil.results.labelled import attributes, label_columns, row_columns
 from dsil.results.result import Result
+from dsil.storage import workbook
+from dsil.storage.files import replacing, require_replaceable
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    import pyarrow
 
 DELIMITERS = {"csv": ",", "tsv": "\t"}
-COLUMNS = ["cluster", "neighbor", "a", "b", "s"]
+ALWAYS = {"cluster", "neighbor", "a", "b", "s"}
+SOMETIMES = {"id", "row", "group", "method", "features", "scale", "between", "reference_rows"}
+SOMETIMES |= {"tolerance", "largest_error"}
+BATCH_ROWS = 2**17
 
 
 def export(
     result: Result, path: str | PathLike[str], storage_options: dict[str, Any] | None = None
 ) -> None:
-    """Write a row per point, with its id, to a .parquet, .csv or .tsv file."""
+    """Write a row per point, with its id, to a .parquet, .csv, .tsv or .xlsx file."""
     location = Location.of(path, storage_options)
     ending = str(path).rpartition(".")[2].lower()
-    if ending not in ("parquet", *DELIMITERS):
-        raise InputError(f"the name of {location} must end in .parquet, .csv or .tsv")
-    table = _table(result)
-    filesystem, inner = location.filesystem()
+    if ending not in ("parquet", "xlsx", *DELIMITERS):
+        raise InputError(f"the name of {location} must end in .parquet, .csv, .tsv or .xlsx")
+    if ending == "xlsx":
+        workbook.require_room(result.n)
     try:
-        if filesystem.isfile(inner) and filesystem.size(inner) and not _is_export(location, ending):
-            raise InputError(
-                f"{location} exists and is not a dsil export, so dsil will not replace it. "
-                "Choose another path"
-            )
-        with filesystem.open(inner, "wb") as file:
-            if ending == "parquet":
-                require("pyarrow.parquet", "tables").write_table(table, file)
+        require_replaceable(location, "export", lambda file: _is_export(file, ending))
+        with replacing(location) as file:
+            if ending == "xlsx":
+                workbook.write(file, _batches(result), result.summary()[0])
             else:
-                csv = require("pyarrow.csv", "tables")
-                csv.write_csv(_inert(table), file, csv.WriteOptions(delimiter=DELIMITERS[ending]))
-    except (
-        FileNotFoundError,
-        FileExistsError,
-        IsADirectoryError,
-        NotADirectoryError,
-        PermissionError,
-    ) as error:
+                _write(file, _batches(result), ending)
+    except (FileExistsError, *LASTING) as error:
         raise InputError(
             f"cannot write {location} ({redact(error)}); choose another path"
         ) from None
 
 
-def _is_export(location: Location, ending: str) -> bool:
+def _is_export(file: IO[bytes], ending: str) -> bool:
     """A result does not know its input's path, so only the columns can tell the two apart."""
-    with location.open() as file:
-        try:
-            if ending == "parquet":
-                names = require("pyarrow.parquet", "tables").read_schema(file).names
-            else:
-                names = file.read(100).splitlines()[0].decode().split(DELIMITERS[ending])
-        except ValueError:
-            return False
-    return [name.strip('"') for name in names[1:]] in (COLUMNS, [*COLUMNS, "method"])
+    if ending == "xlsx":
+        return workbook.is_untouched(file)
+    try:
+        if ending == "parquet":
+            names = require("pyarrow.parquet", "tables").read_schema(file).names
+        else:
+            names = file.read(1000).splitlines()[0].decode().split(DELIMITERS[ending])
+    except ValueError:
+        return False
+    return {name.strip('"') for name in names} - SOMETIMES == ALWAYS
 
 
-def _table(result: Result) -> Any:
-    """Return the table with plain columns, so that labels keep their type in any reader."""
-    pa, pandas = require("pyarrow", "tables"), require("pandas", "tables")
-    frame = result.to_frame().reset_index()
-    if result.method != "exact":
-        frame["method"] = result.method
-    columns = {}
-    for name, series in frame.items():
-        # Arrow has no type for ids that are tuples, or a mix of numbers and text.
-        as_text = series.dtype == object and pandas.api.types.infer_dtype(series).startswith(
-            "mixed"
-        )
-        column = pa.array(
-            series.map(str, na_action="ignore") if as_text else series, from_pandas=True
-        )
-        columns[name] = (
-            column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
-        )
-    return pa.table(columns, metadata={"metric": result.metric, "method": result.method})
+def _write(file: IO[bytes], batches: Iterator[pyarrow.Table], ending: str) -> None:
+    first = next(batches)
+    if ending == "parquet":
+        writer = require("pyarrow.parquet", "tables").ParquetWriter(file, first.schema)
+    else:
+        csv = require("pyarrow.csv", "tables")
+        options = csv.WriteOptions(delimiter=DELIMITERS[ending])
+        writer = csv.CSVWriter(file, first.schema, write_options=options)
+    with writer:
+        for batch in chain([first], batches):
+            writer.write_table(batch if ending == "parquet" else _inert(batch))
 
 
-def _inert(table: Any) -> Any:
+def _batches(result: Result) -> Iterator[pyarrow.Table]:
+    """Yield the table in parts. Its columns are plain, so labels keep their type in any reader."""
+    pa = require("pyarrow", "tables")
+    keys = {name: _arrow(values) for name, values in row_columns(result).items()}
+    labels = {
+        name: (codes, _arrow(names)) for name, (codes, names) in label_columns(result).items()
+    }
+    metadata = {name: str(value) for name, value in attributes(result).items()}
+    for start in range(0, result.n, BATCH_ROWS):
+        rows = slice(start, start + BATCH_ROWS)
+        columns = {name: values[rows] for name, values in keys.items()}
+        for name, (codes, names) in labels.items():
+            columns[name] = names.take(pa.array(codes[rows], mask=codes[rows] < 0))
+        columns |= {name: _arrow(getattr(result, name)[rows]) for name in "abs"}
+        for name, value in result.about.departures().items():  # a text file has no other place
+            columns[name] = pa.repeat(value, len(columns["s"]))
+        yield pa.table(columns, metadata=metadata)
+
+
+def _arrow(values: np.ndarray) -> pyarrow.Array:
+    pa = require("pyarrow", "tables")
+    if values.dtype.kind not in "OT":
+        return pa.array(values, from_pandas=True)
+    items = values.tolist()
+    types = {type(item) for item in items} - {type(None)}
+    if len(types) == 1 and tuple not in types:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(items, from_pandas=True)
+    # Arrow has no type for ids that are tuples, huge integers, or a mix of numbers and text.
+    return pa.array([None if item is None else str(item) for item in items], pa.string())
+
+
+def _inert(table: pyarrow.Table) -> pyarrow.Table:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     pa, pc = require("pyarrow", "tables"), require("pyarrow.compute", "tables")
 
-    def inert(column: Any) -> Any:
+    def inert(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
         if column.type not in (pa.string(), pa.large_string()):
             return column
         number = pc.match_substring_regex(column, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import re
 import socket
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 import psutil
 import zarr
+from fsspec import AbstractFileSystem
+from zarr.abc.buffer import Buffer
 from zarr.codecs import Crc32cCodec
 from zarr.errors import ContainsArrayError
 from zarr.storage import WrapperStore
@@ -24,11 +27,15 @@ from dsil.inputs.source import Rows, Source, stack
 
 CHUNK_BYTES = 2**20
 EVERY_CHUNK: Any = {"write_empty_chunks": True}
+FOLDER = re.compile(r"dsil-scratch-(\w{8})-(\w{8})-(\d+)(?:\.(\d+))?-\w{8}")
+"""Digests of `out` and of the host, the owner's process id and start, and a random part."""
+IN_USE = "in-use"
+"""A file that is in the folder from its making until its removal begins."""
 
 
 @dataclass(frozen=True)
 class Scratch:
-    """A folder of its own, `dsil-scratch-<job>-<host>-<pid>-<random>`, that names its owner."""
+    """A folder of its own, whose name tells the process that owns it."""
 
     location: Location
 
@@ -36,17 +43,23 @@ class Scratch:
     def create(cls, parent: Location | None, out: Location | None) -> "Scratch":
         """Make the folder: under `parent`, else beside `out`, else among the temporary files."""
         parent = _parent(parent, out)
-        name = f"dsil-scratch-{_tag(out)}-{_tag(socket.gethostname())}-{os.getpid()}"
-        scratch = cls(parent / f"{name}-{uuid.uuid4().hex[:8]}")
-        if parent.is_local:
-            os.makedirs(scratch.location.url, mode=0o700)  # a copy of the user's data
-        zarr.create_group(scratch.location.zarr_store(read_only=False))
+        owner = f"{_tag(socket.gethostname())}-{os.getpid()}.{_start_of(os.getpid())}"
+        scratch = cls(parent / f"dsil-scratch-{_tag(out)}-{owner}-{uuid.uuid4().hex[:8]}")
+        files, path = scratch.location.filesystem()
+        try:
+            if parent.is_local:
+                os.makedirs(path, mode=0o700)  # a copy of the user's data
+            files.pipe_file(f"{path}/{IN_USE}", b"")
+            zarr.create_group(scratch.location.zarr_store(read_only=False))
+        except BaseException:  # a signal too: the caller has nothing to remove yet
+            scratch.remove()
+            raise
         return scratch
 
     def prove(self) -> None:
         """Check that this process sees the folder. Its random name exists nowhere else."""
         files, path = self.location.filesystem()
-        if not files.exists(f"{path}/zarr.json"):
+        if not files.exists(f"{path}/{IN_USE}"):
             raise InputError(
                 f"the data does not fit in a worker's memory, and the worker on "
                 f"{socket.gethostname()} cannot see the scratch folder {self.location}. Set "
@@ -54,18 +67,19 @@ class Scratch:
             )
 
     def remove(self) -> None:
+        """Remove the folder. A write that is still under way then removes what it leaves."""
         _remove(*self.location.filesystem())
 
     def create_array(self, name: str, shape: tuple[int, ...], dtype: Any, **layout: Any) -> Any:
         """Create an array, or open the one that an earlier try at the same task created."""
-        store = self.location.zarr_store(read_only=False)
+        store = _WhileInUse(self.location.zarr_store(read_only=False))
         settings = {"shape": shape, "dtype": dtype, "compressors": Crc32cCodec()}
         try:
             return zarr.create_array(store, name=name, config=EVERY_CHUNK, **settings, **layout)
         except ContainsArrayError:
             return zarr.open_array(store, path=name).with_config(EVERY_CHUNK)
 
-    def write(self, name: str, values: Rows, chunk_rows: int | None = None) -> "Stored":
+    def write(self, name: str, values: Rows, chunk_rows: int | None = None) -> "ScratchRows":
         """Store dense or CSR rows. Small chunks, if asked for, share one file."""
         if isinstance(values, np.ndarray):
             self._write(name, values, chunk_rows)
@@ -74,7 +88,7 @@ class Scratch:
             self._write(f"{name}.data", values.data, chunk_rows and chunk_rows * per_row)
             self._write(f"{name}.indices", values.indices, chunk_rows and chunk_rows * per_row)
             self._write(f"{name}.indptr", values.indptr, chunk_rows)
-        return Stored(self.location, name, values)
+        return ScratchRows(self.location, name, values)
 
     def _write(self, name: str, values: np.ndarray, chunk_rows: int | None) -> None:
         length, rest = max(1, len(values)), values.shape[1:]
@@ -91,17 +105,17 @@ def clear_abandoned(parent: Location | None, out: Location | None) -> None:
     files, path = _parent(parent, out).filesystem()
     with suppress(OSError):
         for folder in files.ls(path, detail=False):
-            match folder.rstrip("/").rpartition("/")[2].split("-"):
-                case ["dsil", "scratch", job, host, pid, _] if pid.isdigit():
-                    if host == _tag(socket.gethostname()):
-                        abandoned = not psutil.pid_exists(int(pid))
-                    else:
-                        abandoned = out is not None and job == _tag(out)
-                    if abandoned:
-                        _remove(files, folder)
+            if match := FOLDER.fullmatch(folder.rstrip("/").rpartition("/")[2]):
+                job, host, pid, start = match.groups()
+                if host == _tag(socket.gethostname()):
+                    abandoned = _has_ended(int(pid), start)
+                else:
+                    abandoned = out is not None and job == _tag(out)
+                if abandoned:
+                    _remove(files, folder)
 
 
-class Stored(Source):
+class ScratchRows(Source):
     """Rows in scratch."""
 
     def __init__(self, location: Location, name: str, like: Any) -> None:
@@ -127,6 +141,9 @@ class Stored(Source):
         stored = slice(int(starts[0]), int(starts[-1]))
         shape = stop - start, self.shape[1]
         return csr_array((data[stored], indices[stored], starts - starts[0]), shape)
+
+
+Stored = ScratchRows
 
 
 class Chain(Source):
@@ -157,6 +174,25 @@ class _Whole(WrapperStore):  # type: ignore[type-arg]
         return value
 
 
+class _WhileInUse(WrapperStore):  # type: ignore[type-arg]
+    """A write makes the folders that it needs, so a late one would bring removed scratch back."""
+
+    async def set(self, key: str, value: Buffer) -> None:
+        await self._watched(super().set(key, value))
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        await self._watched(super().set_if_not_exists(key, value))
+
+    async def _watched(self, write: Awaitable[None]) -> None:
+        try:
+            await write
+        finally:
+            if not await self.exists(IN_USE):
+                with suppress(OSError):
+                    await self.delete_dir("")
+                raise RunError("the scratch folder has gone; was it cleaned up mid-run?")
+
+
 @lru_cache(maxsize=1024)
 def _open(location: Location, name: str) -> Any:
     return zarr.open_array(_Whole(location.zarr_store()), path=name, mode="r", zarr_format=3)
@@ -172,6 +208,26 @@ def _tag(value: object) -> str:
     return hashlib.sha256(str(value).encode()).hexdigest()[:8]
 
 
-def _remove(files: Any, path: str) -> None:
+def _start_of(pid: int) -> str:
+    """Return a process's start, in hundredths of a second. Setting the clock changes nothing."""
+    since = psutil.boot_time() if psutil.LINUX else 0
+    return str(round(100 * (psutil.Process(pid).create_time() - since)))
+
+
+def _has_ended(pid: int, start: str | None) -> bool:
+    """An id alone does not tell: in a container that restarts, every run is process 1."""
+    if start is None:  # the folder of an older dsil
+        return pid == os.getpid() or not psutil.pid_exists(pid)
+    try:
+        return _start_of(pid) != start
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False
+
+
+def _remove(files: AbstractFileSystem, path: str) -> None:
+    with suppress(OSError):
+        files.rm_file(f"{path}/{IN_USE}")
     with suppress(OSError):  # whatever is left, the next run clears
         files.rm(path, recursive=True)

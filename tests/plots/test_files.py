@@ -72,3 +72,12 @@ def test_without_the_extra_each_plot_gives_the_install_command(tmp_path):
     lines = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True).splitlines()
     assert [line.split()[0] for line in lines] == ["InputError", *["MissingExtraError"] * 4]
     assert all("pip install" in line for line in lines)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
+def test_only_a_plot_of_dsils_is_replaced(tmp_path, name):
+    save_plot(RESULT, tmp_path / name)
+    save_plot(RESULT, tmp_path / name)
+    pyplot.figure().savefig(tmp_path / name)
+    with pytest.raises(InputError, match="not a dsil plot"):
+        check_plot_path(tmp_path / name)

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.text import Text
 
 from dsil.plots.files import render
-from dsil.results.result import About
+from dsil.results.about import About
 from dsil.results.text import printable
 from tests.results.made_up import AWKWARD, comparison_of, estimate_of, result_of
 

@@ -5,17 +5,18 @@ from dsil.plots.neighbors import MOST_CLUSTERS
 from tests.results.made_up import result_of
 
 
-def test_cells_are_shares_and_only_the_weak_pair_is_outlined():
-    result = result_of([200] * 4, ["a", "b", "c", "d"], dropped=5)
-    result.s[result.codes >= 0] = 0.7
-    result.s[(result.codes == 1) & (result.neighbor_codes == 2)] = 0.02
+def test_colours_and_numbers_are_both_the_shares():
+    result = result_of([200] * 4, ["d", "b", "c", "a"], dropped=5)
     ax = result.plot_neighbors()
-    for (row, column), share in np.ma.ndenumerate(ax.images[0].get_array()):
+    shares = ax.images[0].get_array()
+    for (row, column), share in np.ma.ndenumerate(shares):
         assert share == pytest.approx(np.mean(result.neighbor_codes[result.codes == row] == column))
-    assert [tuple(patch.get_center()) for patch in ax.patches] == [(2, 1)]
+    assert len(ax.texts) == 12
+    for text in ax.texts:
+        assert text.get_text() == f"{shares[text.get_position()[::-1]]:.0%}"
 
 
-def test_many_clusters_are_cut_to_the_likeliest_to_merge():
+def test_many_clusters_are_cut_to_those_that_overlap_most():
     result = result_of([3] * 50_000)
     ax = result.plot_neighbors()
     assert ax.images[0].get_array().shape == (MOST_CLUSTERS, MOST_CLUSTERS)

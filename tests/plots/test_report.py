@@ -11,7 +11,7 @@ from PIL import Image
 from dsil.errors import InputError
 from dsil.plots import report
 from dsil.plots.colors import PALETTE
-from dsil.results.result import About
+from dsil.results.about import About
 from dsil.results.text import printable
 from tests.results.made_up import AWKWARD, result_of
 

@@ -10,8 +10,9 @@ from matplotlib.colors import to_rgba_array
 
 from dsil.errors import InputError
 from dsil.plots.colors import MUTED
-from dsil.results.result import About
-from tests.results.made_up import result_of
+from dsil.plots.silhouette import band_middles
+from dsil.results.about import About
+from tests.results.made_up import UNUSUAL, result_of, unusual_result
 
 LONG = [f"memory T cell of the lamina propria, {'very ' * 20}small, type {i}" for i in range(8)]
 SHAPES = {
@@ -101,6 +102,7 @@ def test_a_million_points_make_a_small_svg(sizes):
         (["red", "blue"], ["red", "blue", "red"]),
         ("teal", ["teal"] * 3),
         ({"z": "red", "x": "blue"}, ["blue", MUTED, "red"]),
+        ("flatui", ["#34495e", "#2ecc71", "#e74c3c"]),
         ("tab10", ["tab:blue", "tab:orange", "tab:green"]),
         (matplotlib.colormaps["viridis"], matplotlib.colormaps["viridis"]([0, 0.5, 1.0])),
     ],
@@ -117,10 +119,18 @@ def test_other_colors_are_refused(colors):
     assert not pyplot.get_fignums()
 
 
-def test_numbers_as_text_are_shown_in_their_order():
-    result = result_of([30, 20, 10], ["1", "10", "2"])
-    ax = result.plot(colors=["red", "lime", "blue"])
-    ticks = sorted(zip(ax.get_yticks(), (t.get_text() for t in ax.get_yticklabels()), strict=True))
-    assert [text for _, text in ticks] == ["1", "2", "10"]
-    assert ax.collections[0].get_facecolors()[:, :3].argmax(axis=1).tolist() == [0, 2, 1]
-    assert [t.get_text() for t in result.plot_neighbors().get_yticklabels()] == ["1", "2", "10"]
+def test_clusters_are_shown_in_the_order_of_their_names():
+    names = ["low", "fair", "high"]
+    result = result_of([30, 0, 10], names)
+    ax = result.plot()
+    assert [text.get_text() for text in ax.get_yticklabels()] == names
+    assert sorted(ax.get_yticks()) == pytest.approx(band_middles(ax))
+    assert ax.get_yticks() == pytest.approx(band_middles(ax))
+    assert [text.get_text() for text in result.plot_neighbors().get_yticklabels()] == names
+
+
+@pytest.mark.parametrize("plot", ["plot", "plot_neighbors"])
+def test_captions_say_what_is_unusual(plot):
+    ax = getattr(unusual_result(), plot)()
+    assert "Approximate" in ax.get_title()
+    assert [words for words in UNUSUAL if words not in ax.get_xlabel().replace("\n", " ")] == []

@@ -1,10 +1,13 @@
 """Results built from made-up values, for tests of what follows from a result."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from dsil.results.about import About
 from dsil.results.comparison import Comparison
 from dsil.results.estimate import Estimate
-from dsil.results.result import About, Result
+from dsil.results.result import Result
 from dsil.results.text import records
 
 AWKWARD = sorted(["<b>", "$x^$", "_hidden", "a\x00\x1b\nb", "кошка", "猫", "50% & {{ 7 * 7 }}"])
@@ -22,6 +25,36 @@ def result_of(sizes, names=None, *, dropped=0, seed=0, **fields):
     names = np.arange(k) if names is None else np.array(names)
     fields.setdefault("about", About(n_noise=dropped))
     return Result((b - a) / np.maximum(a, b), a, b, names, codes, neighbor_codes, **fields)
+
+
+UNUSUAL = ["obsm/X_pca", "scale=range", "between=mean", "reference of 900", "3 groups"]
+UNUSUAL += ["tolerance of 0.01", "0.0042"]
+"""What every output of `unusual_result` must say."""
+
+
+def unusual_result():
+    """Return a result with every optional field, a cluster with no rows and a group with no s."""
+    about = About(
+        columns=["spend", "visits"],
+        features="obsm/X_pca",
+        scale="range",
+        dominant_column="spend",
+        between="mean",
+        reference_rows=900,
+        tolerance=0.01,
+        largest_error=0.0042,
+        rows_checked=10,
+    )
+    result = result_of([9, 0, 11], ["low", "fair", "high"], dropped=4, about=about)
+    return replace(
+        result,
+        ids=np.array([f"cell {row}" for row in range(24)], object),
+        rows=np.arange(24) * 2,
+        group_names=np.array(["b", "a", "lone"]),
+        group_codes=np.where(result.codes < 0, 2, np.arange(24) % 2).astype(np.int32),
+        column_means=np.array([[10.0, 5], [np.nan, np.nan], [50, 5.1]]),
+        column_deviations=np.array([22.0, 3]),
+    )
 
 
 def estimate_of(result, half_width=0.01):

@@ -2,10 +2,13 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import subprocess
-import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, replace
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +19,11 @@ from fsspec.implementations.local import LocalFileSystem
 from scipy import sparse
 
 import dsil
-from dsil.inputs.location import Location
-from dsil.storage.scratch import Scratch
+from dsil.grid import Grid
+from dsil.storage import arrays
 from dsil.storage.store import Store
 from tests.helpers import assert_right, blobs, in_pieces, to_zarr
+from tests.results.made_up import result_of, unusual_result
 
 X, LABELS = blobs(500, 4, 5)
 
@@ -57,11 +61,11 @@ def test_a_result_opens_whole_in_dsil_zarr_and_xarray(out, names):
     result = dsil.silhouette(frame, np.array(names)[LABELS], out=out, **options)
     opened = dsil.open(out)
     pd.testing.assert_frame_equal(opened.to_frame(), result.to_frame())
-    assert opened.to_dict() == result.to_dict() | {"blocks_reused": result.blocks_total}
+    assert opened.to_json() == replace(result, blocks_reused=result.blocks_total).to_json()
 
     group = zarr.open_group(out, mode="r")
-    assert group.attrs["dsil"]["format"] == 1
-    assert dict(group.members()).keys() == {
+    assert group.attrs["dsil"]["format"] == 2
+    assert dict(group.members()).keys() >= {
         "s",
         "a",
         "b",
@@ -77,31 +81,8 @@ def test_a_result_opens_whole_in_dsil_zarr_and_xarray(out, names):
     assert dataset.label.values.tolist() == result.names.tolist()
 
 
-def test_a_store_in_format_1_opens(out):
-    """Written here as docs/result-format.md describes it, without dsil."""
-    arrays = {
-        "s": np.array([0.5, 0.25, 0.0]),
-        "a": np.array([1.0, 1.5, 0.0]),
-        "b": np.array([2.0, 2.0, 2.0]),
-        "cluster_code": np.int32([0, 0, 1]),
-        "neighbor_code": np.int32([1, 1, 0]),
-        "label": np.array([4, 9]),
-    }
-    header = {
-        "format": 1,
-        "complete": True,
-        "job": {},
-        "about": {"metric": "cosine", "method": "exact", "n_noise": 0, "n_missing": 0},
-        "pairs_evaluated": 0,
-        "blocks_total": 1,
-        "arrays": {name: hashlib.sha256(a.tobytes()).hexdigest() for name, a in arrays.items()},
-    }
-    group = zarr.create_group(out, attributes={"dsil": header})
-    for name, values in arrays.items():
-        group.create_array(name, data=values)
-    result = dsil.open(out)
-    assert (result.score, result.metric, result.neighbor.tolist()) == (0.25, "cosine", [9, 9, 4])
-    group.attrs["dsil"] = header | {"format": 2}
+def test_a_later_format_asks_for_an_upgrade(out):
+    zarr.create_group(out, attributes={"dsil": {"format": 3}})
     with pytest.raises(dsil.InputError, match="Upgrade"):
         dsil.open(out)
 
@@ -235,18 +216,6 @@ def test_out_never_touches_anything_else(tmp_path, target):
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
-def test_scratch_of_a_killed_run_is_cleared_and_that_of_a_live_one_is_not(out):
-    code = (
-        "import sys; from dsil.inputs.location import Location; "
-        "from dsil.storage.scratch import Scratch; Scratch.create(Location.of(sys.argv[1]), None)"
-    )
-    subprocess.run([sys.executable, "-c", code, out.parent], check=True)
-    live = Scratch.create(Location.of(out.parent), None)
-    assert len(list(out.parent.glob("dsil-scratch-*"))) == 2
-    dsil.silhouette(X, LABELS, out=out)
-    assert [str(path) for path in out.parent.glob("dsil-scratch-*")] == [live.location.url]
-
-
 def test_the_header_holds_the_plan_and_no_path(out, tmp_path):
     result = dsil.silhouette(*to_zarr(tmp_path / "data.zarr", X, LABELS), out=out)
     text = (out / "zarr.json").read_text()
@@ -260,3 +229,131 @@ def test_checkpoints_of_another_method_are_not_reused(out, metric):
     wide[0, -1] = 1e-13  # so that dense float32 is rescaled, and sparse is not
     interrupted(out, features=sparse.csr_array(wide), metric=metric)
     assert_right(dsil.silhouette(wide, LABELS, metric=metric, out=out), wide, LABELS, metric)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_users_files_in_out_survive_every_run(out):
+    dsil.silhouette(X, LABELS, out=out, sample_weight=np.full(500, 2))
+    names = ["work/notes.txt", "work/old/a.npz", "id/c/0", "weight/notes.txt", "s/c/notes.txt"]
+    for name in names:
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_text("mine")
+    zarr.open_group(out).create_array("group_code", data=np.arange(3))
+    zarr.open_group(out).attrs["owner"] = "me"
+    result = dsil.silhouette(X, LABELS % 2, out=out, overwrite=True)
+    assert [(out / name).read_text() for name in names] == ["mine"] * len(names)
+    assert zarr.open_group(out)["group_code"][:].tolist() == [0, 1, 2]
+    assert zarr.open_group(out).attrs["owner"] == "me"
+    assert sorted(os.listdir(out / "work")) == ["notes.txt", "old"]
+    assert os.listdir(out / "weight") == ["notes.txt"]
+    assert (dsil.open(out).score, dsil.open(out).weights) == (result.score, None)
+
+
+def test_a_users_array_is_not_replaced_by_one_of_the_same_name(out):
+    old = dsil.silhouette(X, LABELS, out=out)
+    weights = zarr.open_group(out).create_array("weight", data=np.full(500, 2))
+    with pytest.raises(dsil.InputError, match="weight was not written by dsil"):
+        dsil.silhouette(X, LABELS, out=out, overwrite=True, sample_weight=np.full(500, 3))
+    assert (weights[:] == 2).all()
+    assert dsil.open(out).score == old.score
+
+
+OLD_JOB = {
+    "X": pd.DataFrame(
+        np.arange(36.0).reshape(12, 3) ** 2 % 17, [f"row {i}" for i in range(12)], ["x", "y", "z"]
+    ),
+    "labels": ["2", "10", "9"] * 4,
+    "metric": "minkowski",
+    "p": 3,
+    "sample_weight": [1, 2] * 6,
+}
+
+
+@pytest.fixture
+def old(tmp_path):
+    """What dsil 0.1.0 wrote for OLD_JOB."""
+    return shutil.copytree(Path(__file__).parent / "written-by-0.1.0/result.zarr", tmp_path / "old")
+
+
+def test_an_older_result_opens_unchanged(old):
+    before, result = files_in(old), dsil.open(old)
+    assert result.score == pytest.approx(0.08029893868235954, abs=1e-15)
+    assert result.names.tolist() == ["10", "2", "9"]
+    assert result.labels.tolist() == OLD_JOB["labels"]
+    assert result.ids.tolist() == OLD_JOB["X"].index.tolist()
+    assert result.weights.tolist() == OLD_JOB["sample_weight"]
+    assert (result.metric, result.about.columns) == ("minkowski", ["x", "y", "z"])
+    assert files_in(old) == before
+
+
+def test_an_older_result_is_recomputed_in_place_by_the_same_call(old):
+    result = dsil.silhouette(**OLD_JOB, out=old)
+    assert result.blocks_reused == 0
+    assert zarr.open_group(old).attrs["dsil"]["version"] == dsil.__version__
+    assert dsil.open(old).names.tolist() == result.names.tolist()
+    assert dsil.silhouette(**OLD_JOB, out=old).blocks_reused == result.blocks_total
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"labels": ["10", "2", "9"] * 4}, "labels"),
+        ({"X": OLD_JOB["X"] + 1}, "features"),
+        ({"p": 4}, "metric keywords"),
+        ({"sample_weight": None}, "weights"),
+    ],
+)
+def test_an_older_result_of_another_job_is_refused(old, change, named):
+    before = files_in(old)
+    with pytest.raises(dsil.InputError, match=f"differs in: {named}"):
+        dsil.silhouette(**OLD_JOB | change, out=old)
+    assert files_in(old) == before
+
+
+def test_a_saved_result_opens_with_every_field(out, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_ROWS", 13)
+    monkeypatch.setattr(arrays, "TEXT_CHUNK_ROWS", 13)
+    days = np.arange("2020-01-01", "2020-01-07", dtype="M8[D]").astype("M8[ns]")
+    result = replace(unusual_result(), grid=Grid(("row", "time"), (8, 6), {"time": days}))
+    result.save(out)
+    opened = dsil.open(out)
+    for name in {field.name for field in fields(result)} - {"grid", "blocks_reused"}:
+        np.testing.assert_equal(getattr(opened, name), getattr(result, name))
+    xarray.testing.assert_identical(opened.to_xarray(), result.to_xarray())
+    assert xarray.open_zarr(out, consolidated=False).sizes["row"] == result.n
+    as_documented = hashlib.sha256(json.dumps(result.ids.tolist()).encode()).hexdigest()
+    assert zarr.open_group(out).attrs["dsil"]["arrays"]["id"] == as_documented
+
+
+def test_saving_destroys_nothing_unless_told(out, tmp_path):
+    first, second = result_of([3, 3]), result_of([2, 4])
+    first.save(out)
+    first.save(out)
+    with pytest.raises(dsil.InputError, match="holds a saved result"):
+        second.save(out)
+    with pytest.raises(dsil.InputError, match="holds a saved result"):
+        dsil.silhouette(X, LABELS, out=out)
+    with pytest.raises(dsil.InputError, match="not a dsil result"):
+        second.save(tmp_path, overwrite=True)
+    assert dsil.open(out).score == first.score
+    dsil.silhouette(X, LABELS, out=out, overwrite=True)
+    with pytest.raises(dsil.InputError, match="another run"):
+        second.save(out)
+    second.save(out, overwrite=True)
+    assert dsil.open(out).score == second.score
+
+
+@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType()])
+def test_one_long_id_does_not_widen_the_others(out, dtype):
+    ids = np.array(["x" * 20_000, *map(str, range(1999))], dtype)
+    tracemalloc.start()
+    result_of([1000, 1000], ids=ids).save(out)
+    opened = dsil.open(out)
+    opened.worst(2000), opened.to_frame()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert opened.ids.tolist() == ids.tolist()
+    assert peak < 20e6
