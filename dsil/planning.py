@@ -34,7 +34,7 @@ MAX_SHARED_SUMS = 2**23
 class Tuning:
     """Thresholds that trade overhead against work, which is counted in pairs x features.
 
-    None of them changes a value. Tests lower them, so that small jobs take the paths of large ones.
+    None of them changes an exact value. Tests lower them, to take the paths of large jobs.
     """
 
     tiny_job: float = 4e8
@@ -49,6 +49,8 @@ class Tuning:
     """Up to this many members in all, one call sums every cluster."""
     large_cluster: int = 256
     """Above this size a cluster gets calls of its own, with just the rows that need it."""
+    summarised_cluster: int = 4096
+    """A smaller cluster is summed exactly, whatever the tolerance."""
     trial_rows: int = 200_000
     batch_rows: int | None = None
     block_rows: int | None = None
@@ -246,8 +248,8 @@ def axes_per_cluster(sizes: np.ndarray, d: int, spare_bytes: int) -> np.ndarray:
     -1 says that even finding them costs more than the sums that they could save.
     """
     affordable = min(spare_bytes // 4, 64 * MB) // (8 * d * len(sizes))
-    ranks = np.minimum(sizes // 32, min(d, affordable))
+    ranks = np.minimum(sizes // 32, min(d, affordable, 64))
     ranks[sizes < 256] = 0
-    worthwhile = (sizes >= 32) & (40 * np.minimum(sizes, d) < sizes.sum())
+    worthwhile = (sizes >= 32) & (8 * np.minimum(sizes, d) < sizes.sum())
     fits = 40 * np.minimum(sizes, d) ** 2 <= max(spare_bytes // 2, TASK_EXTRA)
     return np.where(worthwhile & fits, ranks, -1)

@@ -77,7 +77,7 @@ def _trial(plan: RunPlan, runner: Runner) -> tuple[planning.Blocks, float, float
     if queries is not members:
         asked = stage(queries, small.strategy.grouped, in_memory, runner, are_members=False)
     start = time.perf_counter()
-    model = small.strategy.fit(small, staged, runner, None)
+    model = small.strategy.fit(small, staged, asked, runner, None)
     fitting = time.perf_counter() - start
 
     work = members.n ** strategy.growth[1] * facts.pair_work

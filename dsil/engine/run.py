@@ -56,7 +56,7 @@ def follow(plan: RunPlan, runner: Runner, store: "Store | None" = None) -> Resul
     members = queries = stage(facts.members, strategy.grouped, plan.sizing, runner)
     if facts.queries is not facts.members:
         queries = stage(facts.queries, strategy.grouped, plan.sizing, runner, are_members=False)
-    model = strategy.fit(plan, members, runner, store)
+    model = strategy.fit(plan, members, queries, runner, store)
     scores, blocks, reused = score(plan, model, queries, runner, store)
     about = replace(
         facts.job.about, largest_error=model.largest_error, rows_checked=model.rows_checked

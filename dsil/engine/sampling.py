@@ -70,7 +70,7 @@ class _Sampler:
         self.survey, self.runner, self.confidence = survey, runner, confidence
         points, plan = survey.members, Guessing(survey, runner.machine).plan()
         self.staged, self.step = stage(points, True, plan.sizing, runner), plan.step
-        model = plan.strategy.fit(plan, self.staged, runner, None)
+        model = plan.strategy.fit(plan, self.staged, self.staged, runner, None)
         self.shared = runner.share(model.scorer), model.members
         self.sizes, self.edges = points.sizes, np.append(0, np.cumsum(points.sizes))
         self.guess, self.reach = np.zeros(points.n), np.ones(points.n)

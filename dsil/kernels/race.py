@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from dsil.kernels.jit import jit
 
-MARGIN = 1e-5
+MARGIN = 1e-4
 """A cluster is skipped only if it loses by this much: far more than any rounding error."""
 SMALLEST_SQUARE = 2.0**-300
 """Below this, the third power of a mean square underflows, and there is no bound."""
@@ -71,6 +71,7 @@ def screen(
     squares: np.ndarray,
     codes: np.ndarray,
     spread: np.ndarray,
+    slack: np.ndarray,
     base: np.ndarray,
     slope: np.ndarray,
     need: np.ndarray,
@@ -80,17 +81,19 @@ def screen(
 
     The squared distance to a member has the mean m = square + spread, and a variance v of at most
     base + slope x square. The mean distance lies between sqrt(m^3 / (m^2 + v)) and sqrt(m).
-    `upper` gets the square of an upper bound on b.
+    A square may be off by `slack`. `upper` gets the square of an upper bound on b.
     """
     count, rows = squares.shape
     for c in range(count):
+        beyond = spread[c] + slack[c]
         for i in range(rows):
-            upper[i] = min(upper[i], np.inf if codes[i] == c else squares[c, i] + spread[c])
+            upper[i] = min(upper[i], np.inf if codes[i] == c else squares[c, i] + beyond)
     for c in range(count):
+        least = base[c] + 2 * slope[c] * slack[c]
         for i in range(rows):
-            square, limit = squares[c, i], upper[i] * (1 + MARGIN)
+            square, limit = squares[c, i] - slack[c], upper[i] * (1 + MARGIN)
             m = square + spread[c]
-            loses = (square > limit) | (m * m * m > limit * (m * m + base[c] + slope[c] * square))
+            loses = (square > limit) | (m * m * m > limit * (m * m + least + slope[c] * square))
             need[c, i] = not (loses & (m > SMALLEST_SQUARE))
 
 

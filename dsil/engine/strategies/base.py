@@ -70,7 +70,9 @@ class Strategy(ABC):
         """Tell whether this can do a job, and is the best of those left in the table."""
 
     @abstractmethod
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: "Store | None") -> Model:
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: "Store | None"
+    ) -> Model:
         """Model the clusters. A long fit may keep checkpoints in `store`."""
 
     def plan(self) -> RunPlan:

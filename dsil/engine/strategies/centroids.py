@@ -33,7 +33,9 @@ class Centroid(Strategy):
     def model_bytes(self) -> int:
         return (6 + 6 * self.machine.threads) * self.table_bytes
 
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: object) -> Model:
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
+    ) -> Model:
         assert isinstance(self.metric, Squares)
         centroids = self.centroids(plan, self.metric, runner)
         scorer = FromCentroids(self.metric, self.survey.question, None, centroids)

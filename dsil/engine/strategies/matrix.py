@@ -26,7 +26,9 @@ class Matrix(Strategy):
     def serves(cls, survey: Survey, machine: Machine) -> bool:
         return isinstance(survey.metric, Precomputed)
 
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: object) -> Model:
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
+    ) -> Model:
         assert isinstance(self.metric, Precomputed)
         return Model(FromMatrix(self.metric, self.survey.question, None), members.layout)
 

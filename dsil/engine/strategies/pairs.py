@@ -70,7 +70,9 @@ class Pairs(Strategy):
         apart = np.array([c for clusters in self._pairable() for c in clusters], int)
         return planning.cluster_blocks(self.members.sizes, rows, apart)
 
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: object) -> Model:
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
+    ) -> Model:
         bounds = self.fit_bounds(plan, members, runner) if self.bounded else None
         scorer = Race(self.metric, self.survey.question, bounds, self.machine.tuning)
         sets = self._pairable() if plan.blocks.pairs else []

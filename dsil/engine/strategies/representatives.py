@@ -34,7 +34,9 @@ class Simplified(Centroid):
     def serves(cls, survey: Survey, machine: Machine) -> bool:
         return survey.job.method == "centroid"
 
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: object) -> Model:
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
+    ) -> Model:
         points, largest, sparse = self.members, self.survey.largest, self.metric.transform.sparse
         if points.source.dtype.kind in "iu" and largest >= 2**53:
             # No float holds these, so each centroid is a shift from a row as stored.
@@ -80,8 +82,10 @@ class Medoids(Strategy):
         same = self.queries is self.members
         return Blocks(self.inner.blocks.cuts, []) if same else super().cut(step)
 
-    def fit(self, plan: RunPlan, members: Staged, runner: Runner, store: "Store | None") -> Model:
-        within = self.inner.strategy.fit(self.inner, members, runner, store)
+    def fit(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: "Store | None"
+    ) -> Model:
+        within = self.inner.strategy.fit(self.inner, members, members, runner, store)
         scores = score(self.inner, within, members, runner, store)[0]
         rows = np.flatnonzero(scores.cluster >= 0)
         a, codes = scores.a[rows], scores.cluster[rows]
