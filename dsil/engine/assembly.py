@@ -9,7 +9,8 @@ from dsil.engine.scorer import Scores
 from dsil.engine.survey import Survey
 from dsil.errors import InputError
 from dsil.labels import LEFT_OUT
-from dsil.results.result import About, Result
+from dsil.results.about import About
+from dsil.results.result import Result
 
 STEP = 2**16
 """Rows at a time, so that no temporary grows with n."""

@@ -56,7 +56,7 @@ def _plain(value: object) -> np.ndarray | None:
 
 
 def _digest(*arrays: np.ndarray | None) -> str:
-    from dsil.storage.layout import digest
+    from dsil.storage.arrays import digest
 
     parts = " ".join(digest(values) for values in arrays if values is not None)
     return hashlib.sha256(parts.encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from dsil.inputs.source import Rows, Source
 from dsil.labels import Labels
 from dsil.metrics.catalog import Choice
 from dsil.metrics.transforms import dense
-from dsil.results.result import About
+from dsil.results.about import About
 
 
 @dataclass(frozen=True, repr=False)

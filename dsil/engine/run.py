@@ -38,7 +38,7 @@ def run(job: Job, runner: Runner, out: Location | None = None, overwrite: bool =
     from dsil.storage.scratch import clear_abandoned
     from dsil.storage.store import Store
 
-    store = Store(out, fingerprint(facts), overwrite)
+    store = Store(out, fingerprint(facts), overwrite, labels=facts.job.rows.labels)
     clear_abandoned(runner.resources.scratch, runner.resources.out)
     if finished := retrying(store.finished):
         names = {

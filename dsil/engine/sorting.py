@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def spill(source: Source, runner: Runner, sizing: planning.Sizing) -> Source:
     """Copy a Dask array, or a source whose own chunks are too tall for a task, into scratch."""
-    from dsil.storage.scratch import Stored
+    from dsil.storage.scratch import ScratchRows
 
     array = source.to_dask()
     if array is None:
@@ -34,7 +34,7 @@ def spill(source: Source, runner: Runner, sizing: planning.Sizing) -> Source:
     tall = max(1, max(array.chunks[0]) // rows) * rows
     target = scratch.create_array(name, (n, d), source.dtype, chunks=(rows, width))
     runner.compute(array.rechunk((tall, width)).store(target, lock=False, compute=False))
-    stored = Stored(scratch.location, name, array)
+    stored = ScratchRows(scratch.location, name, array)
     stored.edges = np.append(np.arange(0, n, rows), n)
     return stored
 
