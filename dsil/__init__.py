@@ -1,7 +1,7 @@
 """The exact silhouette of a clustering, for millions of points. Start with `silhouette`."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dsil.errors import InputError, RunError
 from dsil.version import __version__
@@ -12,10 +12,16 @@ if TYPE_CHECKING:
     from dsil.api.scoring import open as open
     from dsil.api.scoring import plan, silhouette, silhouette_samples, silhouette_score
     from dsil.api.visualizer import SilhouetteVisualizer
+    from dsil.results.comparison import Comparison
+    from dsil.results.estimate import Estimate
+    from dsil.results.plan import Plan
     from dsil.results.result import Result
 
 # Names load on first use, so that `import dsil` and `dsil --help` are instant.
 _HOMES = {
+    "Comparison": "results.comparison",
+    "Estimate": "results.estimate",
+    "Plan": "results.plan",
     "Result": "results.result",
     "SilhouetteVisualizer": "api.visualizer",
     "choose_k": "api.choosing",
@@ -30,7 +36,10 @@ _HOMES = {
 
 # `open` is left out: a star import must not hide the built-in.
 __all__ = [
+    "Comparison",
+    "Estimate",
     "InputError",
+    "Plan",
     "Result",
     "RunError",
     "SilhouetteVisualizer",
@@ -45,7 +54,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'dsil' has no attribute {name!r}")
     return getattr(import_module(f"dsil.{_HOMES[name]}"), name)

@@ -1,10 +1,10 @@
 """Estimate the mean silhouette, with an interval."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from dsil.api.options import require_choice, seed_of
+from dsil.api.options import MetricLike, Path, Seed, keywords_of, require_choice, seed_of
 from dsil.api.request import Request
 from dsil.engine import sampling
 from dsil.engine.job import Job
@@ -15,21 +15,43 @@ from dsil.results.estimate import Estimate
 
 
 def estimate(
-    X: Any,
-    labels: Any,
+    X: object,
+    labels: object,
     tolerance: float = 0.001,
     confidence: float = 0.95,
-    random_state: Any = None,
+    random_state: Seed = None,
     *,
     average: str = "micro",
-    **options: Any,
+    metric: MetricLike | None = None,
+    metric_params: Mapping[str, object] | None = None,
+    scale: str | None = None,
+    method: str = "exact",
+    between: str = "nearest",
+    noise: object = None,
+    missing: str | None = None,
+    sample_weight: object = None,
+    columns: object = None,
+    exclude: object = None,
+    id: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    fill_absent: bool = False,
+    storage_options: dict[str, object] | None = None,
+    client: object = None,
+    n_jobs: int | None = None,
+    memory: int | str | None = None,
+    scratch: Path | None = None,
+    progress: bool | None = None,
+    worker_timeout: float = 600,
+    **metric_keywords: object,
 ) -> Estimate:
     """Estimate the mean silhouette from a sample of rows, each scored against all points.
 
     Parameters
     ----------
-    X, labels, **options
-        As for `silhouette`, without ``out`` and ``sample_size``.
+    X, labels
+        As for `silhouette`, which also describes the keywords that are not listed here.
     tolerance : float
         Rows are drawn until the interval's half-width is at most this.
     confidence : float
@@ -38,17 +60,22 @@ def estimate(
     average : {"micro", "macro"}
         Estimate the mean over points, or the mean of the cluster means.
     """
-    request = Request(options)
+    request = Request(keywords_of(locals()) | {"tolerance": None})  # it is the mean's, not a row's
     sampler = Sampling(request, tolerance, confidence, random_state, average)
-    with request.start(X, [labels]) as (inputs, runner):
-        return sampler.refine(request.job(inputs), runner, tolerance)
+    with request.start_job(X, labels) as (job, runner):
+        return sampler.refine(job, runner, tolerance)
 
 
 class Sampling:
     """The checked arguments of an estimate."""
 
     def __init__(
-        self, request: Request, tolerance: float, confidence: float, random_state: Any, average: str
+        self,
+        request: Request,
+        tolerance: float,
+        confidence: float,
+        random_state: Seed,
+        average: str,
     ) -> None:
         require_choice("average", average, ["micro", "macro"])
         if not tolerance > 0:
@@ -57,12 +84,7 @@ class Sampling:
             raise InputError(f"confidence is {confidence}; give a share such as 0.95")
         if request.out is not None:
             raise InputError("an estimate has no per-point values to store; leave out out= (--out)")
-        if request.options.sample_size is not None:
-            raise InputError("an estimate draws its own sample; leave out sample_size")
-        if request.options.by is not None or request.options.reference is not None:
-            raise InputError(
-                "an estimate takes no by= or reference=; use silhouette with tolerance="
-            )
+        request.options.refuse("an estimate", "sample_size", "by", "reference")
         self.average, self.confidence = average, confidence
         self.random = np.random.default_rng(seed_of(random_state))
 

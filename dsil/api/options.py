@@ -1,9 +1,11 @@
-"""The options that all public functions share, and the checks that need no data."""
+"""The options that the public functions share, and the checks that need no data."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,26 +14,36 @@ from dsil.errors import InputError
 from dsil.metrics.catalog import Choice
 from dsil.results.result import TITLES
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 Path = str | PathLike[str]
+MetricLike = str | Callable[..., float]
+Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
 
 @dataclass(frozen=True, repr=False)
 class Options:
-    """See `dsil.silhouette`."""
+    """The keywords of `dsil.silhouette`, which describes them."""
 
-    metric: str | Callable[..., float] | None = None
+    choice: Choice
+    """The metric, with its keywords and the scaling."""
+    like_sklearn: bool
+    """Whether to accept what scikit-learn does, where dsil would ask."""
+
+    metric: MetricLike | None = None
     metric_params: Mapping[str, object] | None = None
-    method: str = "exact"
-    tolerance: float | None = None
-    between: str = "nearest"
-    by: object = None
-    reference: tuple[object, object] | None = None
     scale: str | None = None
+    method: str = "exact"
+    between: str = "nearest"
+    tolerance: float | None = None
+    by: object = None
+    reference: Sequence[object] | None = None
     noise: object = None
     missing: str | None = None
     sample_weight: object = None
     sample_size: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     columns: object = None
     exclude: object = None
     id: str | None = None
@@ -50,36 +62,85 @@ class Options:
     worker_timeout: float = 600
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> tuple["Options", Choice]:
+    def of(cls, keywords: Mapping[str, Any], like_sklearn: bool = False) -> "Options":
         """Check a call's keywords. Those that are not options go to the metric."""
-        options = cls(**{name: value for name, value in keywords.items() if name in _NAMES})
-        others = {name: value for name, value in keywords.items() if name not in _NAMES}
-        metric = "euclidean" if options.metric is None else options.metric
-        choice = Choice.of(metric, {**others, **(options.metric_params or {})}, options.scale)
-        require_choice("method", options.method, list(TITLES))
-        require_choice("between", options.between, list(BETWEEN))
-        require_choice("missing", options.missing, [None, "drop"])
-        if options.tolerance is not None and not 0 < options.tolerance < 1:
-            raise InputError(f"tolerance is {options.tolerance}; give a number such as 0.001")
-        if options.method == "centroid" and not choice.entry.has_centroid:
-            raise InputError(f"{choice.name} has no centroids; use method='medoid'")
-        if options.reference is not None:
-            if not isinstance(options.reference, tuple | list) or len(options.reference) != 2:
-                raise InputError("give the reference as a pair: reference=(X, labels)")
-            if options.by is not None or choice.name == "precomputed":
-                raise InputError("reference= (--reference) takes features, and no by= (--by)")
-        return options, choice
+        ours = {name: value for name, value in keywords.items() if name in DEFAULTS}
+        theirs = {name: value for name, value in keywords.items() if name not in DEFAULTS}
+        metric = "euclidean" if ours.get("metric") is None else ours["metric"]
+        choice = Choice.of(metric, _joined(theirs, ours.get("metric_params")), ours.get("scale"))
+        return cls(choice, like_sklearn, **ours)
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, list(TITLES))
+        require_choice("between", self.between, list(BETWEEN))
+        require_choice("missing", self.missing, [None, "drop"])
+        if self.method == "centroid" and not self.choice.entry.has_centroid:
+            raise InputError(
+                f"{self.choice.name} has no centroids; use method='medoid' (--method medoid)"
+            )
+        if self.tolerance is not None and not _is_share(self.tolerance):
+            raise InputError(
+                f"tolerance is {self.tolerance!r}; give a number such as 0.001, or leave it out "
+                "for exact values"
+            )
+        if isinstance(self.noise, bool | np.bool_):  # it would drop the cluster 0 or 1
+            raise InputError(f"noise is {self.noise}; give 'drop', 'cluster' or a list of labels")
+        size = self.sample_size
+        if size is not None and (not isinstance(size, int | np.integer) or size < 1):
+            raise InputError(f"sample_size is {size!r}; give a number of rows")
+        if self.reference is not None:
+            self._check_reference()
+
+    @property
+    def precomputed(self) -> bool:
+        return self.choice.name == "precomputed"
+
+    def refuse(self, function: str, *names: str) -> None:
+        """Refuse options that mean nothing to a function."""
+        for name in names:
+            if getattr(self, name) is not DEFAULTS[name]:
+                raise InputError(f"{function} takes no {name}=; leave it out, or use silhouette")
+
+    def _check_reference(self) -> None:
+        if not isinstance(self.reference, tuple | list) or len(self.reference) not in (2, 3):
+            raise InputError("give the reference as (X, labels), or as (X, labels, weights)")
+        if self.by is not None:
+            raise InputError(
+                "reference= (--reference) and by= (--by) cannot be combined. Score each group "
+                "against its own reference"
+            )
+        if self.precomputed:
+            raise InputError("reference= (--reference) needs features, not precomputed distances")
 
 
-_NAMES = frozenset(field.name for field in fields(Options))
+DEFAULTS = {field.name: field.default for field in fields(Options)[2:]}
 
 
-def require_choice(name: str, value: object, choices: list[Any]) -> None:
+def keywords_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options and the ``**metric_keywords`` among a public function's `locals()`."""
+    options = {name: value for name, value in arguments.items() if name in DEFAULTS}
+    return options | arguments["metric_keywords"]
+
+
+def arguments_of(model: Callable[P, object]) -> Callable[[Callable[..., T]], Callable[P, T]]:
+    """Show `help` and editors that a function's ``**keywords`` are the arguments of `model`."""
+
+    def decorate(function: Callable[..., T]) -> Callable[P, T]:
+        own = inspect.signature(function)
+        named = {name: p for name, p in own.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        others = [p for name, p in inspect.signature(model).parameters.items() if name not in named]
+        vars(function)["__signature__"] = own.replace(parameters=[*named.values(), *others])
+        return function
+
+    return decorate
+
+
+def require_choice(name: str, value: object, choices: Sequence[str | None]) -> None:
     if not isinstance(value, str | None) or value not in choices:
         raise InputError(f"{name} is {value!r}; choose from {', '.join(map(repr, choices))}")
 
 
-def seed_of(random_state: Any) -> int | None:
+def seed_of(random_state: Seed) -> int | None:
     """Return a seed, from one or from either kind of NumPy generator."""
     if random_state is None:
         return None
@@ -88,3 +149,18 @@ def seed_of(random_state: Any) -> int | None:
     if not isinstance(random_state, int | np.integer) or not 0 <= random_state < 2**32:
         raise InputError(f"random_state is {random_state!r}; give an integer from 0 to 2^32 - 1")
     return int(random_state)
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < 1
+
+
+def _joined(keywords: dict[str, object], params: object) -> dict[str, object]:
+    """Return the metric's keywords, from both ways to give them."""
+    if params is None:
+        return keywords
+    if not isinstance(params, Mapping):
+        raise InputError(f"metric_params is {params!r}; give a mapping, such as {{'p': 3}}")
+    if twice := keywords.keys() & params.keys():
+        raise InputError(f"{min(twice)!r} is given by itself and in metric_params; give it once")
+    return {**keywords, **params}

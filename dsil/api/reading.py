@@ -1,0 +1,145 @@
+"""Open a call's data: the features and labels, and any groups, reference and sample."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dsil.api.labelling import clusters_of, encoded
+from dsil.api.options import Options, Seed, seed_of
+from dsil.engine.job import Points
+from dsil.engine.scheduling import memory_bytes
+from dsil.errors import InputError
+from dsil.inputs import Inputs, load
+from dsil.inputs.source import MemorySource, stack
+from dsil.labels import Labels
+
+MAX_ROWS = 2**31 - 1
+MAX_WEIGHT = 2.0**53
+
+
+@dataclass(frozen=True)
+class Data(Inputs):
+    """The rows to score, with all that their clusterings share."""
+
+    groups: Labels | None = None
+    reference: Points | None = None
+    numbers: np.ndarray | None = None
+    """Where the rows are a sample: their numbers in the user's data."""
+    all_rows: int = 0
+    """The number of rows in the user's data."""
+
+
+def read(X: object, labels: Sequence[object], options: Options) -> Data:
+    like, reference = _reference(options)
+    by = [] if options.by is None else [options.by]
+    inputs = _load(X, [*labels, *by], options.sample_weight, options, like)
+    n, d = inputs.source.shape
+    if like is not None and like.source.shape[1] != d:
+        raise InputError(
+            f"the new rows have {d} columns and the reference has {like.source.shape[1]}. "
+            "Give both the same features"
+        )
+    data = Data(**vars(inputs), reference=reference, all_rows=n)
+    if options.sample_size is not None:
+        rows = _sample(n, options.sample_size, options.random_state)
+        data = _subset(data, rows, options.precomputed)
+    if by:
+        *clusterings, groups = data.labels
+        with errors_in("by= (--by)"):
+            groups = encoded(groups, options, data.numbers)
+        data = replace(data, labels=clusterings, groups=groups)
+    return data
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Say which argument a refusal is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in {place}, {error}") from None
+
+
+def _reference(options: Options) -> tuple[Inputs | None, Points | None]:
+    """Return the reference's columns, which the new rows must match, and its points."""
+    if options.reference is None:
+        return None, None
+    X, labels, weights = (*options.reference, None)[:3]
+    with errors_in("the reference"):
+        inputs = _load(X, [labels], weights, options)
+        clusters, _ = clusters_of(encoded(inputs.labels[0], options), options)
+    return replace(inputs, labels=[]), Points(inputs.source, clusters, inputs.weights)
+
+
+def _load(
+    X: object,
+    labels: Sequence[object],
+    weights: object,
+    options: Options,
+    like: Inputs | None = None,
+) -> Inputs:
+    inputs = load(
+        X,
+        labels,
+        weights=weights,
+        columns=options.columns,
+        exclude=options.exclude,
+        id=options.id,
+        storage_options=options.storage_options,
+        check_index=not options.like_sklearn,
+        precomputed=options.precomputed,
+        use_rep=options.use_rep,
+        layer=options.layer,
+        encoding=options.encoding,
+        fill_absent=options.fill_absent,
+        categories=options.choice.entry.takes_categories,
+        like=like,
+        ask_if_distances=options.metric is None and not options.like_sklearn,
+        memory=memory_bytes(options.memory),
+    )
+    (n, d), name = inputs.source.shape, inputs.source.name
+    if n > MAX_ROWS:
+        raise InputError(f"{name} has {n:,} rows; dsil takes at most {MAX_ROWS:,}")
+    if options.precomputed and n != d:
+        raise InputError(f"a precomputed distance matrix is square, but {name} is {n} x {d}")
+    if inputs.weights is not None:
+        valid = (inputs.weights >= 1) & (inputs.weights <= MAX_WEIGHT)
+        if not valid.all():
+            raise InputError(
+                f"the weight of row {valid.argmin()} is {inputs.weights[valid.argmin()]}. "
+                "It says how often a row occurs, from 1 to 2^53: scale up, or leave the row out"
+            )
+    return inputs
+
+
+def _sample(n: int, size: int, state: Seed) -> np.ndarray:
+    """Return the rows that scikit-learn would draw, in ascending order."""
+    rows = np.arange(n, dtype=np.int32)
+    if state is None:  # scikit-learn draws from the global state, so np.random.seed counts
+        np.random.shuffle(rows)  # noqa: NPY002
+    elif hasattr(state, "shuffle"):
+        state.shuffle(rows)
+    else:
+        np.random.RandomState(seed_of(state)).shuffle(rows)
+    return np.sort(rows[:size]).astype(np.int64)
+
+
+def _subset(data: Data, rows: np.ndarray, square: bool) -> Data:
+    source = data.source
+    if square:
+        step = max(1, 2**24 // source.row_bytes)
+        values = stack(
+            [source.take(rows[i : i + step])[:, rows] for i in range(0, len(rows), step)]
+        )
+    else:
+        values = source.take(rows)
+    return replace(
+        data,
+        source=MemorySource(values, source.name),
+        labels=[labels[rows] for labels in data.labels],
+        weights=None if data.weights is None else data.weights[rows],
+        ids=None if data.ids is None else data.ids[rows],
+        numbers=rows,
+    )
