@@ -1,3 +1,4 @@
+import inspect
 import tracemalloc
 
 import dask.array as da
@@ -10,6 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn import datasets, metrics
 
 import dsil
+from dsil.api.options import DEFAULTS
 from tests import oracle
 from tests.helpers import assert_right, blobs, in_pieces
 
@@ -201,3 +203,15 @@ def test_a_plan_fits_the_metric_to_all_rows():
     rare = np.c_[X, np.arange(240) == 7]
     with in_pieces(trial_rows=20):
         assert dsil.plan(rare, LABELS, metric="seuclidean").pair_share > 0
+
+
+@pytest.mark.parametrize("name", ["silhouette", "plan", "silhouette_samples", "silhouette_score"])
+def test_every_keyword_is_in_the_signature(name):
+    assert set(DEFAULTS) < set(inspect.signature(getattr(dsil, name)).parameters)
+
+
+@pytest.mark.parametrize("name", ["silhouette", "estimate", "compare", "choose_k"])
+def test_a_keyword_has_the_same_default_everywhere(name):
+    parameters = inspect.signature(getattr(dsil, name)).parameters
+    shared = parameters.keys() & DEFAULTS.keys() - {"tolerance", "random_state"}
+    assert {key: parameters[key].default for key in shared} == {k: DEFAULTS[k] for k in shared}
