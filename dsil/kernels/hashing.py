@@ -27,4 +27,4 @@ def _hash_rows(bits: np.ndarray, codes: np.ndarray, keys: np.ndarray, hashes: np
         row, total = bits[i], _mixed(np.uint64(codes[i]) ^ keys[-1])
         for f in range(len(row)):
             total += _mixed(np.uint64(row[f]) ^ keys[f])
-        hashes[i] = total
+        hashes[i] = _mixed(total)
