@@ -1,22 +1,35 @@
-"""Turn the user's labels into cluster codes, 0 to k - 1 in sorted order of the labels."""
+"""Turn the user's labels into cluster codes, 0 to k - 1, a block of rows at a time."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from dsil.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+Values: TypeAlias = "np.ndarray | pd.Categorical"
+"""A value per row. An array may be masked."""
+
 LEFT_OUT = -1
 """The code of a row that is in no cluster: its label is missing, or it was dropped."""
+
+BLOCK = 2**20
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Row i is in the cluster called `names[codes[i]]`. Every name is in use."""
+    """Row i is in the cluster called `names[codes[i]]`. Every name is in use.
+
+    Names are in the order to show them: a categorical's own, or else numbers ascending and text
+    with "2" before "10".
+    """
 
     codes: np.ndarray
     names: np.ndarray
@@ -33,45 +46,40 @@ class Labels:
     def first_rows(self) -> np.ndarray:
         """Return the first row of each cluster."""
         first = np.empty(len(self.names) + 1, np.intp)
-        first[self.codes[::-1]] = np.arange(len(self.codes))[::-1]
+        for rows in reversed(list(_blocks(len(self.codes)))):
+            first[self.codes[rows][::-1]] = np.arange(rows.start, rows.stop)[::-1]
         return first[:-1]
 
     def matching(self, wanted: Sequence[object]) -> np.ndarray:
         """Return the codes of the wanted labels. A number and its spelling are the same label."""
+        names = self.names.tolist()
         if self.names.dtype.kind in "iuf":
-            numbers = [number for number in map(_as_number, wanted) if number is not None]
-            return np.flatnonzero([self.names == number for number in numbers]) % len(self.names)
+            numbers = set(map(_as_number, wanted))
+            return np.flatnonzero([name in numbers for name in names])
         spellings = {str(label) for label in wanted}
         spellings |= {f"{label}.0" for label in spellings}
-        return np.flatnonzero([str(name) in spellings for name in self.names.tolist()])
+        return np.flatnonzero([str(name) in spellings for name in names])
 
 
-def encode(values: Any, *, fractions: bool = False) -> Labels:
+def encode(values: Values, *, fractions: bool = False) -> Labels:
     """Encode a 1-D array or a pandas Categorical. None, NaN, masked and "" are missing labels.
 
     Floats that are not whole are refused unless `fractions` is set: they are more likely a
     measurement named by mistake than a clustering.
     """
     if hasattr(values, "categories"):
-        categories = encode(np.asarray(values.categories), fractions=fractions)
-        return _in_use(np.append(categories.codes, LEFT_OUT)[values.codes], categories.names)
-
-    missing = np.ma.getmaskarray(values)
-    values = np.asarray(values)
-    if values.dtype.kind in "OT":
-        return _encode_objects(values.tolist(), missing, fractions)
-    if values.dtype.kind == "S":
-        values = np.char.decode(values, "utf-8")
-    if values.dtype.kind == "U":
-        missing = missing | (values == "")
-    elif values.dtype.kind == "f":
-        missing = missing | np.isnan(values)
-        values = _whole(np.where(missing, 0, values), fractions)
-    elif values.dtype.kind not in "biu":
+        kinds = encode(np.asarray(values.categories), fractions=fractions)
+        named = kinds.codes >= 0
+        places = np.where(named, np.cumsum(named) - 1, LEFT_OUT)
+        codes = _recode(values.codes.astype(np.int32), places)
+        return _in_use(codes, kinds.names[kinds.codes[named]])
+    values = np.asanyarray(values)
+    if values.dtype.kind in "OSUT":
+        return _encode_objects(values, fractions)
+    if values.dtype.kind not in "biuf":
         raise InputError(f"labels of type {values.dtype} are not supported; use integers or text")
-
-    labels = _factorize(values)
-    return labels.without(missing) if missing.any() else labels
+    labels = _encode_numbers(values)
+    return _whole(labels, fractions) if values.dtype.kind == "f" else labels
 
 
 def by_cluster(codes: np.ndarray, k: int) -> np.ndarray:
@@ -79,76 +87,124 @@ def by_cluster(codes: np.ndarray, k: int) -> np.ndarray:
     return np.argsort(codes.astype(np.int16) if k < 2**15 else codes, kind="stable")  # radix sort
 
 
-def natural(text: str) -> list[Any]:
-    """Return a sort key that puts "2" before "10"."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]
+def natural(text: str) -> tuple[list[str | int], str]:
+    """Return a sort key that puts "-1" before "2", and "2" before "10"."""
+    parts = re.split(r"((?:^-)?[0-9]{1,30})", text)
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], text
 
 
 def reading_order(names: np.ndarray) -> np.ndarray:
-    """Return the order in which to show sorted labels. Leiden's, for one, are numbers as text."""
-    if names.dtype.kind in "biuf":
-        return np.arange(len(names))
-    return np.array(sorted(range(len(names)), key=lambda i: natural(str(names[i]))))
+    return np.arange(len(names))
 
 
-def _factorize(values: np.ndarray) -> Labels:
-    if values.dtype.kind in "iu" and values.size:
-        low, high = int(values.min()), int(values.max())
-        if high - low <= len(values) and high < 2**62:  # counting beats sorting
-            offsets = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            return _in_use(offsets, np.arange(low, high + 1).astype(values.dtype))
-    names, codes = np.unique(values, return_inverse=True)
-    return Labels(codes.astype(np.int32), names)
+def is_missing(value: object) -> bool:
+    """Tell whether a single Python object stands for no value: None, NaN, or pandas' NA."""
+    na = getattr(sys.modules.get("pandas"), "NA", None)
+    return value is None or value is na or bool(value != value)
 
 
-def _encode_objects(values: list[Any], missing: np.ndarray, fractions: bool) -> Labels:
-    seen: dict[Any, int] = {}
+def _blocks(n: int) -> Iterator[slice]:
+    return (slice(start, min(start + BLOCK, n)) for start in range(0, n, BLOCK))
+
+
+def _present(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray | slice, np.ndarray]]:
+    """Yield each block of rows, those in it that have a number, and these numbers."""
+    for rows in _blocks(len(values)):
+        block, gaps = np.asarray(values[rows]), np.ma.getmask(values[rows])
+        if block.dtype.kind == "f":
+            gaps = gaps | np.isnan(block)
+        kept = ~gaps if gaps.any() else slice(None)
+        yield rows, kept, block[kept]
+
+
+def _encode_numbers(values: np.ndarray) -> Labels:
+    codes = np.full(len(values), LEFT_OUT, np.int32)
+    if values.dtype.kind in "iu" and len(values):
+        low, high = int(np.asarray(values).min()), int(np.asarray(values).max())
+        if high - low <= min(len(values), BLOCK) and high < 2**62:  # counting beats sorting
+            for rows, kept, block in _present(values):
+                codes[rows][kept] = np.subtract(block, low, dtype=np.int64, casting="unsafe")
+            return _in_use(codes, np.arange(low, high + 1).astype(values.dtype))
+    distinct = [np.unique(block) for *_, block in _present(values)]
+    names = np.unique(np.concatenate([np.asarray(values[:0]), *distinct]))
+    for rows, kept, block in _present(values):
+        codes[rows][kept] = names.searchsorted(block)
+    return Labels(codes, names)
+
+
+def _encode_objects(values: np.ndarray, fractions: bool) -> Labels:
+    codes = np.empty(len(values), np.int32)
+    seen: dict[object, int] = {}
     try:
-        codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
+        for rows in _blocks(len(values)):
+            codes[rows] = [seen.setdefault(value, len(seen)) for value in values[rows].tolist()]
     except TypeError as error:
         raise InputError(f"each row needs one label, a number or a text ({error})") from None
-    absent = np.array([_is_missing(value) for value in seen], bool)
-    present = [value for value, gone in zip(seen, absent, strict=True) if not gone]
-    if len({isinstance(value, Real | np.bool_) for value in present}) > 1:
-        if len({str(value) for value in present}) < len(present):
-            raise InputError("a label occurs both as a number and as text; convert to one type")
-        present = [str(value) for value in present]
-    typed = np.array(present)
-    if typed.dtype.kind == "O" or typed.ndim != 1:
-        typed = np.array([str(value) for value in present])
-    distinct = encode(typed, fractions=fractions)
-    recode = np.full(len(seen), LEFT_OUT)
-    recode[~absent] = distinct.codes
-    return _in_use(np.where(missing, LEFT_OUT, recode[codes]), distinct.names)
+    distinct = [value.decode() if isinstance(value, bytes) else value for value in seen]
+    named = np.array([not (is_missing(value) or value == "") for value in distinct], bool)
+    present = [value for value, has_name in zip(distinct, named, strict=True) if has_name]
+    numeric = all(isinstance(value, Real | np.bool_) for value in present)
+    if numeric and (numbers := np.array(present)).tolist() == present and numbers.dtype != object:
+        kinds = encode(numbers, fractions=fractions)
+    else:
+        kinds = _encode_distinct([str(value) for value in present])
+    places = np.full(len(seen), LEFT_OUT)
+    places[named] = kinds.codes
+    return Labels(_recode(codes, places), kinds.names)
 
 
-def _is_missing(value: object) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+def _encode_distinct(texts: list[str]) -> Labels:
+    places = {text: place for place, text in enumerate(sorted(texts, key=natural))}
+    if len(places) < len(texts):
+        raise InputError("a label occurs both as a number and as text; convert to one type")
+    # At a fixed width, one long label would make every name as long.
+    compact = max(map(len, texts)) * len(texts) <= 2**22
+    names = np.array(list(places), str if compact else np.dtypes.StringDType())
+    return Labels(np.array([places[text] for text in texts], np.int32), names)
 
 
-def _as_number(label: Any) -> float | None:
+def _as_number(label: object) -> float | None:
+    text = str(label)
     try:
-        return float(label)
-    except (TypeError, ValueError):
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+    except ValueError:
         return None
 
 
-def _whole(values: np.ndarray, fractions: bool) -> np.ndarray:
-    whole = (values == np.floor(values)) & (np.abs(values, dtype=np.float64) < 2.0**63)
-    if whole.all():
-        return values.astype(np.int64)
-    if fractions and np.isfinite(values).all():
-        return values
-    row = int(np.argmin(whole))
+def _whole(labels: Labels, fractions: bool) -> Labels:
+    """Return float labels as integers, where the floats can be trusted to have been those."""
+    names = labels.names
+    whole = (names == np.floor(names)) & np.isfinite(names)
+    exact = whole & (np.abs(names) < 2.0 ** (np.finfo(names.dtype).nmant + 1))
+    if exact.all():
+        return Labels(labels.codes, names.astype(np.int64))
+    if fractions and np.isfinite(names).all():
+        return labels
+    row = labels.first_rows()[~exact].min()
+    code = labels.codes[row]
+    if whole[code]:
+        raise InputError(
+            f"the label of row {row} is {names[code]}, too large for a float to tell from its "
+            "neighbors. Read the labels as text, or as integers that may have gaps (pandas' Int64)"
+        )
     raise InputError(
-        f"the label of row {row} is {values[row]}, not a whole number. "
+        f"the label of row {row} is {names[code]}, not a whole number. "
         "Check that these are the cluster labels, or convert them to text"
     )
 
 
+def _recode(codes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Replace each code c by places[c], in place. Rows that are left out stay so."""
+    places = np.append(places, LEFT_OUT).astype(np.int32)
+    for rows in _blocks(len(codes)):
+        codes[rows] = places[codes[rows]]
+    return codes
+
+
 def _in_use(codes: np.ndarray, names: np.ndarray) -> Labels:
-    used = np.bincount(codes + 1, minlength=len(names) + 1)[1:] > 0
-    if used.all():
-        return Labels(codes.astype(np.int32, copy=False), names)
-    renumbered = np.append(np.cumsum(used) - 1, LEFT_OUT).astype(np.int32)
-    return Labels(renumbered[codes], names[used])
+    """Drop the names that no row has. This takes over `codes`."""
+    used = np.zeros(len(names) + 1, bool)
+    for rows in _blocks(len(codes)):
+        used[codes[rows]] = True
+    used = used[:-1]
+    return Labels(codes if used.all() else _recode(codes, np.cumsum(used) - 1), names[used])

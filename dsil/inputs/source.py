@@ -3,12 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 Rows = Any
 """A 2-D NumPy array, or a SciPy CSR array with sorted indices and no repeated entries."""
+
+
+class Sliceable(Protocol):
+    """An array that may be stored."""
+
+    def __getitem__(self, selection: Any, /) -> Any: ...
 
 
 class Source(ABC):
@@ -59,7 +65,6 @@ class Source(ABC):
         return None
 
     def absent_rows(self) -> tuple[int, int] | None:
-        """Return the first range of float rows whose stored chunks are all absent, if any."""
         return None
 
     @property
@@ -105,3 +110,17 @@ def stack(parts: Sequence[Rows]) -> Rows:
     from scipy import sparse
 
     return sparse.vstack(parts, format="csr")
+
+
+def csr_rows(
+    data: Sliceable, indices: Sliceable, indptr: Sliceable, start: int, stop: int, width: int
+) -> Rows:
+    """Return rows `start` to `stop` of a CSR matrix from its three stored arrays."""
+    from scipy import sparse
+
+    starts = indptr[start : stop + 1]
+    stored = slice(int(starts[0]), int(starts[-1]))
+    values = data[stored]
+    dtype = np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    parts = values.astype(dtype, copy=False), indices[stored], starts - starts[0]
+    return sparse.csr_array(parts, (len(starts) - 1, width))
