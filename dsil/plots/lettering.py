@@ -12,6 +12,8 @@ from dsil.results.text import short
 
 FONT_POINTS = 9
 LINE_POINTS = 1.4 * FONT_POINTS
+NARROW_POINTS = 250
+"""Axes no wider than this get shorter labels."""
 
 
 def literal(*texts: str, size: float = FONT_POINTS) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dsil.errors import require
 from dsil.plots.figures import shown_figure, size_in_points
-from dsil.plots.lettering import caption, literal, slant
+from dsil.plots.lettering import NARROW_POINTS, caption, literal, slant
 from dsil.results.result import Result
 from dsil.results.text import short
 
@@ -26,9 +26,9 @@ def plot_neighbors(result: Result, ax: Axes | None = None) -> Axes:
     codes, shares = _shares(result)
     shades = require("matplotlib", "plot").colormaps["Blues"].with_extremes(bad="0.85")
     image = ax.imshow(shares, shades, vmin=0, vmax=1, aspect="auto", interpolation="none")
-    scale = ax.figure.colorbar(image, ax=ax, format=lambda share, _: f"{share:.0%}")
-    scale.set_label("Share of the cluster's points", **literal())
-    scale.ax.tick_params(labelsize=9)
+    if roomy := size_in_points(ax)[0] > NARROW_POINTS:
+        scale = ax.figure.colorbar(image, ax=ax, format=lambda share, _: f"{share:.0%}")
+        scale.ax.tick_params(labelsize=9)
     ax.grid(False)
 
     width = size_in_points(ax)[0]
@@ -38,11 +38,13 @@ def plot_neighbors(result: Result, ax: Axes | None = None) -> Axes:
         ink = "white" if share > 0.6 else "black"
         ax.text(column, row, f"{share:.0%}", ha="center", va="center", color=ink, **style)
 
-    names = [short(label, 24) for label in result.names[codes].tolist()]
+    names = [short(label, 24 if roomy else 14) for label in result.names[codes].tolist()]
     ax.set_xticks(range(len(names)), names, **literal(*names), **slant(names, width / len(names)))
     ax.set_yticks(range(len(names)), names, **literal(*names))
     ax.set_ylabel("Cluster", **literal())
-    below = caption(["Neighbour", *result.caveats()], width)
+    below = caption(
+        ["Neighbour (colours and numbers: share of the cluster)", *result.caveats()], width
+    )
     ax.set_xlabel(below, **literal(below))
     which = "Farthest" if result.about.between == "farthest" else "Nearest"
     title = f"{which} other clusters\n{result.about.title} ({result.metric})"

@@ -1,48 +1,36 @@
-"""One HTML page that holds all of a result's diagnosis, and asks the network for nothing."""
+"""A report on a result or a comparison, for a reader who has never heard of a silhouette."""
 
-import base64
 import os
-from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
-
-from dsil.errors import InputError, require
-from dsil.plots.figures import file_figure
-from dsil.plots.files import figure_of, render, writable
-from dsil.plots.neighbors import neighbors_inches, plot_neighbors
+from dsil.errors import InputError, redact
+from dsil.plots import comparison_report, result_report
+from dsil.plots.files import writable
+from dsil.plots.page import as_page
+from dsil.plots.ranking import caveats
+from dsil.results.comparison import Comparison
 from dsil.results.result import Result
-from dsil.results.text import cell
-
-MOST_CLUSTERS = 1000
-MOST_PAIRS = 30
-MOST_POINTS = 50
+from dsil.storage.files import replacing
 
 
-def write_report(result: Result, path: str | os.PathLike[str], title: str | None = None) -> None:
-    """Write the summary, the plots, and the tables of clusters, neighbours and worst points."""
+def write_report(
+    subject: Result | Comparison, path: str | os.PathLike[str], title: str | None = None
+) -> None:
+    """Write one HTML page: the findings in plain sentences, then the plots and the tables."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the name of the report {path} must end in .html")
-    file = writable(path, "report")
-    environment = require("jinja2", "plot").Environment(autoescape=True, trim_blocks=True)
-    environment.filters["cell"] = cell
-    template = files("dsil.plots").joinpath("report.html").read_text("utf-8")
-
-    heat_map = file_figure(neighbors_inches(result))
-    plot_neighbors(result, heat_map.add_subplot())
-    # As images, so that the ids and styles of one SVG cannot reach the other or the page.
-    silhouette_plot, neighbor_plot = (
-        f"data:image/svg+xml;base64,{base64.b64encode(render(figure, 'svg')).decode()}"
-        for figure in (figure_of(result), heat_map)
-    )
-    lines, clusters = result.summary()
-    page = environment.from_string(template).render(
-        lines=lines,
-        silhouette_plot=silhouette_plot,
-        neighbor_plot=neighbor_plot,
-        k=len(clusters),
-        clusters=clusters[np.sort(np.argsort(clusters["mean"])[:MOST_CLUSTERS])],
-        pairs=result.neighbors()[:MOST_PAIRS],
-        worst=result.worst(MOST_POINTS),
-    )
-    Path(file.url).write_text(page, "utf-8")
+        raise InputError(f"the name of the report {redact(path)} must end in .html")
+    location = writable(path, "report")
+    if isinstance(subject, Comparison):
+        title = title or "Which clustering fits best?"
+        findings, sections = (
+            comparison_report.findings(subject),
+            comparison_report.sections(subject),
+        )
+        notes = caveats(subject)
+    else:
+        title = title or "How well are the clusters separated?"
+        findings, sections = result_report.findings(subject), result_report.sections(subject)
+        notes = subject.caveats()
+    page = as_page(title, findings, notes + subject.about.column_notes(), sections)
+    with replacing(location) as file:
+        file.write(page.encode())

@@ -8,7 +8,7 @@ import numpy as np
 
 from dsil.plots.colors import CROWD, MARK, MUTED
 from dsil.plots.figures import size_in_points
-from dsil.plots.lettering import LINE_POINTS, literal, spaced_out
+from dsil.plots.lettering import LINE_POINTS, NARROW_POINTS, literal, spaced_out
 from dsil.results.text import count, short
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def _room(heights: np.ndarray, lines: float) -> np.ndarray:
 def _label(
     ax: Axes, middles: np.ndarray, labels: np.ndarray, sizes: np.ndarray, means: np.ndarray
 ) -> None:
-    limit = 36 if size_in_points(ax)[0] > 250 else 14
+    limit = 36 if size_in_points(ax)[0] > NARROW_POINTS else 14
     names = [short(label, limit) for label in labels.tolist()]
     ax.set_yticks(middles, names, **literal(*names))
     place: dict[str, Any] = {"x": 1.02, "ha": "left"}
@@ -72,5 +72,5 @@ def _label(
         place = {"x": 0.99, "ha": "right", "bbox": backing}
     place |= {"va": "center", "transform": ax.get_yaxis_transform()}
     for middle, size, mean in zip(middles, sizes, means, strict=True):
-        text = f"{count(size)} | {mean:.2f}" if size else "no points"
+        text = f"{count(size)} | {mean:z.2f}" if size else "no points"
         ax.text(y=middle, s=text, **place, **literal(size=8))

@@ -9,7 +9,7 @@ TITLES = {
     "medoid": "Medoid silhouette",
 }
 SCALES = {"standard": "a standard deviation of 1", "range": "a range of 1"}
-BETWEEN = {"mean": "the points of all other clusters", "farthest": "the farthest other cluster"}
+BETWEEN = {"mean": "all other clusters together", "farthest": "the farthest other cluster"}
 SHOWN_COLUMNS = 30
 
 
@@ -79,7 +79,9 @@ class About:
         if self.scale:
             lines.append(f"Columns scaled to {SCALES[self.scale]} (scale={self.scale})")
         if self.between != "nearest":
-            lines.append(f"b is the distance to {BETWEEN[self.between]} (between={self.between})")
+            lines.append(
+                f"Each point is compared with {BETWEEN[self.between]} (between={self.between})"
+            )
         if self.reference_rows:
             lines.append(f"New points, scored against a reference of {self.reference_rows:,} rows")
         return lines

@@ -15,11 +15,9 @@ from dsil.inputs.location import Location
 from dsil.results.about import About
 from dsil.results.result import Result
 from dsil.results.text import compact
-from dsil.storage.arrays import digest, read_array, write_array
+from dsil.storage.arrays import read_array, write_array
 from dsil.storage.files import remove_matching
 from dsil.version import __version__
-
-__all__ = ["digest"]
 
 Header = dict[str, Any]
 

@@ -143,9 +143,6 @@ class ScratchRows(Source):
         return csr_array((data[stored], indices[stored], starts - starts[0]), shape)
 
 
-Stored = ScratchRows
-
-
 class Chain(Source):
     """Sources, one below the other."""
 

@@ -43,6 +43,8 @@ from dsil.version import __version__
 
 SAVED = "saved result"
 """The one key in the fingerprint of a result that `Result.save` stored."""
+DESCRIPTIONS = ("row ids", "grid", "column types")
+"""Keys of a fingerprint that an older dsil filled otherwise, or not at all, for the same input."""
 HASH = "[0-9a-f]{16}"
 WORK_FILES = rf"{HASH}/({HASH}-(plan\.json|\d+-\d+\.npz)|spare/(\w+/)?({ARRAY_FILES}))"
 
@@ -202,7 +204,7 @@ class Store:
         theirs = header["job"]
         different = [key for key in self.job | theirs if self.job.get(key) != theirs.get(key)]
         if is_outdated(header):
-            excused = ["row ids", "labels"] if self._has_my_labels(place, header) else ["row ids"]
+            excused = [*DESCRIPTIONS, *["labels"] * self._has_my_labels(place, header)]
             different = [key for key in different if key not in excused]
         if not different:
             return

@@ -3,17 +3,26 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from dsil.errors import InputError
-from dsil.plots import report
+from dsil.plots import result_report
 from dsil.plots.colors import PALETTE
+from dsil.plots.report import write_report
 from dsil.results.about import About
 from dsil.results.text import printable
-from tests.results.made_up import AWKWARD, result_of
+from tests.results.made_up import (
+    AWKWARD,
+    UNUSUAL,
+    comparison_of,
+    estimate_of,
+    result_of,
+    unusual_result,
+)
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +30,12 @@ def page(tmp_path_factory):
     about = About(metric="<b>", columns=["<b>", "x"])
     ids = np.array([f"<b>{row}" for row in range(9 * len(AWKWARD))])
     path = tmp_path_factory.mktemp("report") / "report.html"
-    report.write_report(result_of([9] * len(AWKWARD), AWKWARD, ids=ids, about=about), path)
+    result_of([9] * len(AWKWARD), AWKWARD, ids=ids, about=about).report(path, "<b>Spring")
     return path
 
 
 def cells(text):
-    return [html.unescape(cell) for cell in re.findall("<td>(.*?)</td>", text)]
+    return [html.unescape(cell) for cell in re.findall("(?s)<td[^>]*>(.*?)</td>", text)]
 
 
 def assert_labels_are_text(text):
@@ -37,15 +46,16 @@ def assert_labels_are_text(text):
 def test_the_page_is_whole_and_self_contained(page):
     text = page.read_text("utf-8")
     assert_labels_are_text(text)
+    assert "<h1>&lt;b&gt;Spring</h1>" in text
     assert (text.count("<table>"), text.count("<img")) == (3, 2)
-    assert set(re.findall(r'(?:src|href)="(.{5})', text)) == {"data:"}
+    assert set(re.findall(r'(?:src|srcset|href)="(.{5})', text)) == {"data:"}
     assert not re.search(r"<script|url\(|@import", text)
 
 
 def test_of_too_many_clusters_the_worst_are_listed(tmp_path, monkeypatch):
-    monkeypatch.setattr(report, "MOST_CLUSTERS", 1)
+    monkeypatch.setattr(result_report, "MOST_ROWS", 1)
     result = result_of([5] * 4)
-    report.write_report(result, tmp_path / "report.html")
+    write_report(result, tmp_path / "report.html")
     text = (tmp_path / "report.html").read_text("utf-8")
     assert "1 of 4 clusters" in text
     assert cells(text)[0] == str(result.means.argmin())
@@ -53,7 +63,7 @@ def test_of_too_many_clusters_the_worst_are_listed(tmp_path, monkeypatch):
 
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(InputError, match="no folder"):
-        report.write_report(result_of([2, 2]), tmp_path / "absent" / "report.html")
+        write_report(result_of([2, 2]), tmp_path / "absent" / "report.html")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
@@ -70,7 +80,7 @@ def test_chromium_shows_the_page(page, tmp_path):
         f"--user-data-dir={tmp_path / 'profile'}",
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
         f"--screenshot={tmp_path / 'page.png'}",
-        "--window-size=1000,900",
+        "--window-size=1000,1600",
         "--dump-dom",
         page.as_uri(),
     ]
@@ -80,8 +90,59 @@ def test_chromium_shows_the_page(page, tmp_path):
     assert first_band.sum() > 1000
 
 
-def test_a_table_is_not_written_over(tmp_path):
-    (tmp_path / "data.csv").write_text("x")
-    with pytest.raises(InputError, match=r"end in \.html"):
-        report.write_report(result_of([2, 2]), tmp_path / "data.csv")
-    assert (tmp_path / "data.csv").read_text() == "x"
+@pytest.mark.parametrize(
+    ("name", "message"), [("data.csv", r"end in \.html"), ("index.html", "not a dsil report")]
+)
+def test_a_users_file_is_not_written_over(tmp_path, name, message):
+    (tmp_path / name).write_text("x")
+    with pytest.raises(InputError, match=message):
+        write_report(result_of([2, 2]), tmp_path / name)
+    assert (tmp_path / name).read_text() == "x"
+
+
+def test_the_opening_is_drawn_from_the_numbers():
+    result = result_of([10, 10, 20], ["x", "y", "z"])
+    result.s[:] = np.array([0.9, 0.1, 0.6])[result.codes]
+    result.s[np.flatnonzero(result.codes == 1)[:2]] = -0.4
+    subject, overall, weak, closer = result_report.findings(result)
+    assert "40 points fit the 3 clusters" in subject
+    assert "are well separated: the average score is 0.5" in overall
+    assert weak.startswith("One cluster is weak")
+    assert re.findall(r"“(.)” \((.*?)\)", weak) == [("y", "0.00"), ("x", "0.90")]
+    assert closer.startswith("2 points (5.0%) sit closer to another cluster")
+
+
+def opening(subject, path):
+    write_report(subject, path)
+    return html.unescape(path.read_text("utf-8").partition("</header>")[0])
+
+
+def test_what_is_unusual_is_said_first_and_a_tables_clusters_are_described(tmp_path):
+    text = opening(unusual_result(), tmp_path / "report.html")
+    assert [words for words in [*UNUSUAL, "“spend”"] if words not in text] == []
+    described = cells((tmp_path / "report.html").read_text("utf-8"))
+    assert {"Lower spend: 10, against 32 overall", "lone"} <= set(described)
+    assert not any("visits" in text or "nan" in text for text in described)
+
+
+def test_a_trait_shows_the_digits_that_differ():
+    columns = {
+        "column_means": np.array([[48.851], [48.853]]),
+        "column_deviations": np.array([1e-3]),
+    }
+    result = replace(result_of([2, 2], about=About(columns=["lat"])), **columns)
+    assert re.fullmatch(
+        r"Lower lat: 48\.8510+, against 48\.8520+ overall",
+        result_report.traits(result).table["What stands out"][0],
+    )
+
+
+def test_a_comparison_names_the_best_and_its_rivals(tmp_path):
+    results = {name: estimate_of(result_of([9] * 3, seed=len(name)), 1) for name in ("<b>", "bb")}
+    comparison = comparison_of({**results, "none": None})
+    text = opening(comparison, tmp_path / "report.html")
+    assert f"about {comparison.scores[comparison.best]:.3f}, for “{comparison.best}”" in text
+    assert f"too close to call against “{comparison.too_close[0]}”" in text
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<b>" not in page
+    assert "no silhouette: one cluster" in cells(page)
