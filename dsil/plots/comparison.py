@@ -33,9 +33,9 @@ def plot_comparison(
     """Draw the scores with the best marked, and below them a panel for each scored candidate."""
     figure = figure or shown_figure(comparison_inches(comparison))
     names = best_few(comparison, MOST_PANELS)
-    above, below = figure.add_gridspec(2, height_ratios=_heights(comparison))
-    draw_scores(figure, above, comparison)
-    grid = below.subgridspec(*_panel_grid(comparison))
+    places = figure.add_gridspec(2, height_ratios=_heights(comparison))
+    draw_scores(figure, places[0], comparison)
+    grid = places[1].subgridspec(*_panel_grid(comparison))
     panels = {name: figure.add_subplot(grid[index]) for index, name in enumerate(names)}
     draw_panels(panels, comparison, colors)
 

@@ -174,7 +174,7 @@ def _neighbors(result: Result) -> Section:
             "large share also has a low score; the table lists such pairs first. That does not "
             "mean that joining them would help: dsil.merges gives the exact score after each merge."
         )
-    table = {
+    table: dict[str, Sequence[str]] = {
         "Cluster": _labels(pairs["cluster"]),
         "Neighbour": _labels(pairs["neighbor"]),
         "Share of the cluster": list(map(percent, pairs["share"])),

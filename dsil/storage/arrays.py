@@ -70,7 +70,7 @@ def _stored_type(values: np.ndarray) -> np.dtype:
     if values.dtype.kind == "O":
         types = set(map(type, values))
         if types in ({bool}, {float}):
-            return np.dtype(*types)
+            return np.dtype(types.pop())
         if types == {int} and values.min() >= -(2**63) and values.max() < 2**63:
             return np.dtype(np.int64)
     return TEXT

@@ -16,6 +16,7 @@ import numpy as np
 import psutil
 import zarr
 from fsspec import AbstractFileSystem
+from numpy.typing import DTypeLike
 from zarr.abc.buffer import Buffer
 from zarr.codecs import Crc32cCodec
 from zarr.errors import ContainsArrayError
@@ -23,7 +24,7 @@ from zarr.storage import WrapperStore
 
 from dsil.errors import InputError, RunError
 from dsil.inputs.location import Location
-from dsil.inputs.source import Rows, Source, stack
+from dsil.inputs.source import Rows, Source, csr_rows, stack
 
 CHUNK_BYTES = 2**20
 EVERY_CHUNK: Any = {"write_empty_chunks": True}
@@ -70,7 +71,9 @@ class Scratch:
         """Remove the folder. A write that is still under way then removes what it leaves."""
         _remove(*self.location.filesystem())
 
-    def create_array(self, name: str, shape: tuple[int, ...], dtype: Any, **layout: Any) -> Any:
+    def create_array(
+        self, name: str, shape: tuple[int, ...], dtype: DTypeLike, **layout: Any
+    ) -> zarr.Array:
         """Create an array, or open the one that an earlier try at the same task created."""
         store = _WhileInUse(self.location.zarr_store(read_only=False))
         settings = {"shape": shape, "dtype": dtype, "compressors": Crc32cCodec()}
@@ -118,7 +121,7 @@ def clear_abandoned(parent: Location | None, out: Location | None) -> None:
 class ScratchRows(Source):
     """Rows in scratch."""
 
-    def __init__(self, location: Location, name: str, like: Any) -> None:
+    def __init__(self, location: Location, name: str, like: Rows) -> None:
         self.location, self.name = location, name
         self.shape, self.dtype = like.shape, like.dtype
         self.nonzeros = getattr(like, "nnz", None)
@@ -132,15 +135,10 @@ class ScratchRows(Source):
     def _read(self, start: int, stop: int) -> Rows:
         if self.nonzeros is None:
             return _open(self.location, self.name)[start:stop]
-        from scipy.sparse import csr_array
-
         data, indices, indptr = (
             _open(self.location, f"{self.name}.{part}") for part in ("data", "indices", "indptr")
         )
-        starts = indptr[start : stop + 1]
-        stored = slice(int(starts[0]), int(starts[-1]))
-        shape = stop - start, self.shape[1]
-        return csr_array((data[stored], indices[stored], starts - starts[0]), shape)
+        return csr_rows(data, indices, indptr, start, stop, self.shape[1])
 
 
 class Chain(Source):
