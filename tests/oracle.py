@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-COSINE_FLOOR = 1e-13
+PARALLEL = 1e-30
+"""A mean cosine distance below this is only float64's rounding of parallel rows."""
 
 
 class Truth(NamedTuple):
@@ -28,19 +29,56 @@ def lengths(gaps):
     return largest * np.sqrt(np.square(gaps / largest[:, None]).sum(axis=1))
 
 
+def angles(X, row, centre=False, w=None):
+    """Return 1 - cos, from the rows' differences where they are close, so that nothing cancels."""
+    X, row = X.astype(np.longdouble), row[None].astype(np.longdouble)
+    w = np.ones(X.shape[1]) if w is None else np.asarray(w, float)
+    sides = [X, row, X - row]
+    if centre:
+        sides = [side - side[:, [w.argmax()]] for side in sides]
+        sides = [side - (side @ w / w.sum())[:, None] for side in sides]
+    X, row, gaps = (side * np.sqrt(w.astype(np.longdouble)) for side in sides)
+    size, ours, apart = (lengths(side)[:, None] for side in (X, row, gaps))
+    with np.errstate(all="ignore"):
+        longer = (gaps * ((X + row) / (size + ours))).sum(axis=1, keepdims=True)
+        close = (gaps - row / ours * longer) / size
+        chords = np.where(apart < ours / 2, close, X / size - row / ours)
+    return np.where((size * ours == 0)[:, 0], 1, np.square(chords).sum(axis=1) / 2).astype(float)
+
+
+def gower(X, nominal=(), asymmetric=(), w=None):
+    """Return the matrix of Gower's distances. Columns are given by number, and gaps are NaN."""
+    X = np.asarray(X, float)
+    apart, used = np.zeros((2, len(X), len(X)))
+    for f, column in enumerate(X.T):
+        gaps = np.abs(column[:, None] - column)
+        counts = ~np.isnan(gaps)
+        if f in asymmetric:
+            counts &= column[:, None] + column > 0
+        gaps = gaps > 0 if f in nominal else gaps / (np.nanmax(gaps) or 1)
+        apart += np.where(counts, gaps, 0) * (1 if w is None else w[f])
+        used += counts * (1 if w is None else w[f])
+    return np.divide(apart, used, out=np.zeros_like(used), where=used > 0)
+
+
+def scaled(X, scale, like=None):
+    """Return columns scaled to the mean and deviation, or the range, of those of `like`."""
+    like = np.asarray(X if like is None else like, np.longdouble)
+    low = np.nanmin(like, axis=0)
+    X, like = np.asarray(X, np.longdouble) - low, like - low
+    if scale == "standard":
+        X, size = X - np.nanmean(like, axis=0), np.nanstd(like, axis=0)
+    else:
+        size = np.nanmax(like, axis=0)
+    return (X / np.where(size > 0, size, np.inf)).astype(float)
+
+
 def distances_from(X, row, metric="euclidean", **keywords):
     """Return the distances from one point to all rows of X."""
     if metric == "euclidean":
         return lengths(differences(X, row))
-    if metric in ("cosine", "correlation") and not keywords:
-        points = np.vstack([row, X]).astype(float)
-        if metric == "correlation":
-            points -= points[:, :1]
-            points -= points.mean(axis=1, keepdims=True)
-        size = lengths(points)
-        units = points / size.clip(5e-324)[:, None]
-        halved = np.square(units[1:] - units[0]).sum(axis=1) / 2
-        return np.where((size[1:] == 0) | (size[0] == 0), 1, halved)
+    if metric in ("cosine", "correlation"):
+        return angles(X, row, metric == "correlation", **keywords)
     if metric == "haversine":
         X, row = X.astype(float), row.astype(float)
         sines = np.sin((X - row) / 2) ** 2
@@ -79,7 +117,7 @@ def silhouette(X, labels, metric="euclidean", rows=None, **keywords):
         means[place] = sums / sizes
         means[place, codes[i]] = np.inf
     if metric in ("cosine", "correlation"):
-        a[a < COSINE_FLOOR], means[means < COSINE_FLOOR] = 0, 0
+        a[a < PARALLEL], means[means < PARALLEL] = 0, 0
     b = means.min(axis=1)
     return Truth(ratio(a, b, sizes[codes[rows]] == 1), a, b, means, names)
 

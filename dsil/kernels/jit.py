@@ -16,7 +16,7 @@ def jit(function: Kernel, *, fastmath: set[str] | bool = False) -> Kernel:
     """Compile on first use, and keep the machine code where a folder is writable."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     options["no_cfunc_wrapper"] = True  # compiles faster
-    kernel = numba.njit(function, **options)
+    kernel: Any = numba.njit(function, **options)
     with suppress(RuntimeError):  # no folder is writable
         kernel._cache = KernelCache(function)
     return kernel

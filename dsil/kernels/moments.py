@@ -1,4 +1,4 @@
-"""Weighted moments of clusters, and unit rows.
+"""Weighted moments of clusters.
 
 A centroid is held as `anchor + shift`, where the anchor is one of the cluster's rows and is
 always subtracted first. That is exact for nearby rows, however far they are from the origin.
@@ -16,14 +16,6 @@ def _squares(row: np.ndarray) -> float:
     for f in range(len(row)):
         total += row[f] * row[f]
     return total
-
-
-@jit_sums
-def _mean(row: np.ndarray) -> float:
-    total = 0.0
-    for f in range(len(row)):
-        total += row[f]
-    return total / len(row)
 
 
 @jit
@@ -53,28 +45,3 @@ def deviations(
         for f in range(len(row)):
             offset[f] = (row[f] - high[f]) - low[f]
         squares[i] = _squares(offset)
-
-
-@jit
-def unit_rows(values: np.ndarray, centre: bool, out: np.ndarray) -> None:
-    """Scale each row to length 1, after centring it if asked. A row of zeros stays one."""
-    for i in range(len(values)):
-        row, unit = values[i], out[i]
-        first = np.float64(row[0]) if centre else 0.0
-        for f in range(len(row)):
-            unit[f] = row[f] - first
-        if centre:
-            mean = _mean(unit)
-            for f in range(len(row)):
-                unit[f] -= mean
-        square = _squares(unit)
-        if not 1e-200 < square < 1e200:
-            largest = 5e-324
-            for f in range(len(row)):
-                largest = max(largest, abs(unit[f]))
-            for f in range(len(row)):
-                unit[f] /= largest
-            square = max(_squares(unit), 1.0)
-        scale = 1 / np.sqrt(square)
-        for f in range(len(row)):
-            unit[f] *= scale

@@ -2,17 +2,21 @@
 
 import math
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from dsil.inputs.source import Rows
+from dsil.kernels.columns import transposed
 from dsil.metrics.transforms import Transform, peaks
 
 if TYPE_CHECKING:
     from dsil.metrics.bounds import Bounds
+
+FEW_ROWS = 512
+"""Halving so few rows again would cost more in calls than it saves in pairs."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,10 +37,18 @@ class Batch:
 
     def take(self, index: np.ndarray) -> "Batch":
         """Return the rows with these distinct, ascending numbers."""
-        if len(index) == len(self):
-            return self
+        return self if len(index) == len(self) else self._picked(index)
+
+    def part(self, start: int, stop: int) -> "Batch":
+        return self if start == 0 and stop >= len(self) else self._picked(slice(start, stop))
+
+    def _picked(self, index: np.ndarray | slice) -> "Batch":
         shifts, places = (None if a is None else a[index] for a in (self.shifts, self.places))
         return Batch(self.values[index], self.codes[index], self.weights[index], shifts, places)
+
+    def through(self, transform: Transform) -> "Batch":
+        values = transform(self.values, self.shifts)
+        return Batch(values, self.codes, self.weights, None, self.places)
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -45,14 +57,9 @@ class Batch:
         return np.concatenate(([0], inner, [len(self)]))
 
     @cached_property
-    def sorted_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each column in ascending order, (d, rows), and the rows that the values came from."""
-        columns = np.array(self.values.T, order="C")
-        order = np.empty(columns.shape, np.uint32)
-        for column, places in zip(columns, order, strict=True):
-            places[:] = np.argsort(column)
-            column[:] = column[places]
-        return columns, order
+    def columns(self) -> np.ndarray:
+        """The values as (columns, rows)."""
+        return transposed(self.values)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -81,9 +88,11 @@ class Metric:
     """Larger batches are no faster."""
 
     def prepare(self, batch: Batch) -> Batch:
-        return replace(batch, values=self.transform(batch.values, batch.shifts), shifts=None)
+        return batch.through(self.transform)
 
-    def sums(self, rows: Batch, members: Batch, need: Any = None) -> tuple[np.ndarray, int]:
+    def sums(
+        self, rows: Batch, members: Batch, need: np.ndarray | None = None
+    ) -> tuple[np.ndarray, int]:
         """Return the weighted sums, (clusters of members, rows), and the pairs evaluated.
 
         Where `need`, of the same shape, is false, the sum may be skipped and given as inf.
@@ -96,6 +105,14 @@ class Metric:
 
     def within(self, rows: Batch) -> tuple[np.ndarray, int]:
         """Return each row's sum over the batch, which is of one cluster, and the pairs."""
+        if len(rows) <= FEW_ROWS:
+            return self._within_few(rows)
+        left, right = rows.part(0, len(rows) // 2), rows.part(len(rows) // 2, len(rows))
+        (first, ours), (second, theirs) = self.within(left), self.within(right)
+        sums = np.concatenate([first, second]) + np.concatenate(self.mutual(left, right))
+        return sums, ours + theirs + len(left) * len(right)
+
+    def _within_few(self, rows: Batch) -> tuple[np.ndarray, int]:
         sums, pairs = self.sums(rows, rows)
         return sums[0], pairs
 
@@ -116,20 +133,27 @@ class Metric:
     def centred_on(self, origin: np.ndarray) -> Self:
         """Return the same metric, at its most precise near one row as stored."""
         moved = copy(self)
-        moved.transform = replace(self.transform, origin=origin)
+        moved.transform = self.transform.centred_on(origin)
         return moved
 
-    about = centred_on
-
     def as_points(self, values: Rows) -> Rows:
-        """Return rows as stored in a space where k-means sees this metric's geometry."""
-        return self.transform(values)
+        """Return rows as stored in a space where k-means sees this metric's geometry.
+
+        A gap is filled with the mean of its column among these rows.
+        """
+        points = self.transform.points(values)
+        if not isinstance(points, np.ndarray):
+            return points
+        points = points if points.dtype.kind == "f" else points.astype(self.transform.dtype)
+        if not (gaps := np.isnan(points)).any():
+            return points
+        means = np.nansum(points, axis=0) / (~gaps).sum(axis=0).clip(1)
+        return np.where(gaps, means, points)
 
     @property
     def model_bytes(self) -> int:
         """The memory that every process needs to hold this metric."""
-        matrix = self.transform.matrix
-        return 0 if matrix is None else 2 * matrix.nbytes  # once more while it is received
+        return 2 * self.transform.nbytes  # once more while it is received
 
     def in_user_units(self, distances: np.ndarray) -> np.ndarray:
         if not self.exponent:

@@ -2,12 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial, reduce
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from dsil.inputs.schema import Schema
 from dsil.metrics.base import Batch
+from dsil.metrics.transforms import Transform
+
+T = TypeVar("T")
+
+DENSE_VALUES = 2**20
+"""The most values that a pass over the rows makes dense at a time."""
+
+
+class Reduce(Protocol):
+    """Maps a function over all rows as stored, batch by batch, and combines the results."""
+
+    def __call__(self, function: Callable[[Batch], T], combine: Callable[[T, T], T], /) -> T: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,24 +38,17 @@ class Facts:
     odd_rows: int
     """How many rows the metric's `RowCheck` found."""
     first_row: Callable[[], np.ndarray]
-    reduce: Callable[[Callable[[Batch], Any], Callable[[Any, Any], Any]], Any]
-    """Maps a function over all rows, batch by batch, and combines the results."""
+    reduce: Reduce
     method: str = "exact"
     schema: Schema | None = None
+    scaled: bool = False
+    """Whether these are the rows after `scale=`, which makes zeros of a constant column."""
 
     @property
     def sparse(self) -> bool:
         """Whether the input is so sparse and wide that dense batches would waste most work."""
         wide = self.d >= 512 and not self.past_float
         return wide and self.density is not None and self.density < 0.05
-
-    def origin(self) -> np.ndarray:
-        """Return a point near the rows. For sparse rows it has only the values of an offset."""
-        row = self.first_row()
-        if not self.sparse:
-            return row
-        sizes = np.abs(row.astype(float))
-        return np.where(sizes > 1000 * sizes.min(where=sizes > 0, initial=self.largest), row, 0)
 
     @property
     def single(self) -> bool:
@@ -63,3 +69,34 @@ class Facts:
     def tiny_clusters(self) -> bool:
         """Whether visiting each cluster for each row costs more than evaluating all pairs."""
         return self.n > 2000 and self.n < 32 * self.k
+
+    @property
+    def headroom(self) -> int:
+        """The power of two that lets values be added up without overflow."""
+        return -100 if self.largest > 2.0**900 else 0
+
+    def origin(self) -> np.ndarray:
+        """Return a point near the rows. For sparse rows it has only the values of an offset."""
+        row = np.nan_to_num(self.first_row())
+        if not self.sparse:
+            return row
+        sizes = np.abs(row.astype(float))
+        return np.where(sizes > 1000 * sizes.min(where=sizes > 0, initial=self.largest), row, 0)
+
+    def column(self, number: int) -> str:
+        """Return what to call a column in a message."""
+        return str(number) if self.schema is None else repr(self.schema.names[number])
+
+    def over(
+        self, transform: Transform, function: Callable[[Batch], T], combine: Callable[[T, T], T]
+    ) -> T:
+        """Like `reduce`, over the transformed rows."""
+        return self.reduce(partial(_transformed, transform, function, combine), combine)
+
+
+def _transformed(
+    transform: Transform, function: Callable[[Batch], T], combine: Callable[[T, T], T], raw: Batch
+) -> T:
+    step = len(raw) if transform.sparse else max(1, DENSE_VALUES // raw.values.shape[1])
+    parts = (raw.part(start, start + step) for start in range(0, len(raw), step))
+    return reduce(combine, (function(part.through(transform)) for part in parts))

@@ -1,6 +1,6 @@
 """A row of features that is a row of the distance matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,14 +8,30 @@ from dsil.errors import InputError
 from dsil.inputs.source import Rows, Source
 from dsil.kernels import race
 from dsil.kernels.jit import frozen
-from dsil.metrics.base import Metric
-from dsil.metrics.transforms import dense
+from dsil.metrics.base import Batch, Metric
+from dsil.metrics.facts import Facts
+from dsil.metrics.transforms import Transform, dense
+
+
+def precomputed(facts: Facts) -> Metric:
+    transform = Transform(facts.lossless_dtype, facts.headroom)
+    return Precomputed(transform=transform, exponent=-facts.headroom)
 
 
 @dataclass(kw_only=True, repr=False)
 class Precomputed(Metric):
     algorithm = "sums of the given matrix"
     pairwise = False
+
+    def prepare(self, batch: Batch) -> Batch:
+        """Clear the rounding from the diagonal, which a(i) would otherwise take in."""
+        batch = super().prepare(batch)
+        diagonal = np.arange(len(batch)), batch.places
+        if batch.places is None or not batch.values[diagonal].any():
+            return batch
+        values = batch.values.copy()
+        values[diagonal] = 0
+        return replace(batch, values=values)
 
     def column_sums(self, values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return (clusters, rows), given each column's cluster and weight."""
@@ -32,10 +48,7 @@ def audit(values: Rows, start: int, kept: np.ndarray) -> np.ndarray:
     """
     count, n = values.shape
     diagonal = np.arange(count), np.arange(start, start + count)
-    if not isinstance(values, np.ndarray):
-        _require_all_pairs(values, start)
-    values = dense(values)
-    rounding = _rounding(values.dtype)
+    stored, values = values, dense(values)
     if not kept.all():
         values = np.where(kept[start : start + count, None] & kept, values, 0)
     lowest = values.min(axis=1).astype(float)
@@ -48,10 +61,13 @@ def audit(values: Rows, start: int, kept: np.ndarray) -> np.ndarray:
     values = values.astype(float, copy=False)
     # One far point must not excuse the errors among all others.
     scale = np.minimum(values.max(axis=1), values @ np.full(n, min(1, 10 / n))).clip(0)
+    allowed = _allowed(stored.dtype, scale)
+    if not isinstance(stored, np.ndarray):
+        _require_all_pairs(stored, values, start, kept, allowed.max())
     for rows, problem, remedy in (
-        (lowest < -rounding * scale, "has a negative entry", "Pass distances"),
+        (lowest < -allowed, "has a negative entry", "Pass distances"),
         (
-            np.abs(values[diagonal]) > rounding * scale,
+            np.abs(values[diagonal]) > allowed,
             "is not 0 on the diagonal",
             "If these are similarities, convert them; otherwise use np.fill_diagonal(X, 0)",
         ),
@@ -77,8 +93,8 @@ def require_symmetry(imbalance: np.ndarray, source: Source, kept: np.ndarray) ->
     pieces = source.scan(0, n, max(1, 2**21 // n))
     column = np.concatenate([dense(values[:, [i]])[:, 0] for values in pieces])
     gaps = np.where(kept, np.abs(row - column), 0)
-    j = int(gaps.argmax())
-    if gaps[j] > 10 * rounding * imbalance[1, i]:
+    j, scale = int(gaps.argmax()), imbalance[1, i]
+    if gaps[j] > max(10 * rounding * scale, _allowed(source.dtype, scale)):
         raise InputError(
             f"the distance matrix is not symmetric: entry ({i}, {j}) is {row[j]:g} but ({j}, {i}) "
             f"is {column[j]:g}. Pass (X + X.T) / 2 if their mean is what you intend"
@@ -90,14 +106,32 @@ def _rounding(dtype: np.dtype) -> float:
     return float(np.clip(100 * float(np.finfo(dtype).eps), 1e-7, 1e-3)) if dtype.kind == "f" else 0
 
 
-def _require_all_pairs(values: Rows, start: int) -> None:
-    count, n = values.shape
-    stored = values.tocoo()
-    others = np.bincount(stored.row[stored.col != stored.row + start], minlength=count)
-    if (others < n - 1).any():
-        row = int(np.argmax(others < n - 1))
+def _allowed(dtype: np.dtype, scale: np.ndarray) -> np.ndarray:
+    """Return how far from 0 a distance of 0 may be, in rows of some scale.
+
+    One that was computed as 1 less a similarity has the rounding of 1, however small the others.
+    """
+    near_one = 100 * float(np.finfo(dtype).eps) if dtype.kind == "f" else 0
+    return np.maximum(_rounding(dtype) * scale, np.minimum(near_one, scale / 10))
+
+
+def _require_all_pairs(
+    stored: Rows, values: np.ndarray, start: int, kept: np.ndarray, allowed: float
+) -> None:
+    """Refuse an entry that a sparse matrix leaves out, unless it is between two equal points.
+
+    Their columns are equal, so a random blend of these rows has one value for both.
+    """
+    (count, n), entries = values.shape, stored.tocoo()
+    absent = kept[start : start + count, None] & kept
+    absent[entries.row, entries.col] = False
+    blend = np.random.default_rng(0).normal(size=count) @ values / np.sqrt(count)
+    absent &= np.abs(blend[start : start + count, None] - blend) > 10 * allowed
+    if absent.any():
+        row = int(absent.any(axis=1).argmax())
+        others = np.count_nonzero(entries.col[entries.row == row] != start + row)
         raise InputError(
-            f"row {start + row} of the sparse distance matrix holds {others[row]} of its {n - 1} "
+            f"row {start + row} of the sparse distance matrix holds {others} of its {n - 1} "
             "pairs, like a neighbour graph. The silhouette needs all: pass the features instead, "
             "or a dense matrix if the missing entries do mean 0"
         )

@@ -1,14 +1,13 @@
 """From rows as stored to rows as a kernel takes them."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dsil.inputs.source import Rows
-from dsil.kernels import moments
-from dsil.kernels.jit import frozen
 
 
 def safe_exponent(smallest: float, largest: float, low: int, high: int) -> int:
@@ -48,7 +47,7 @@ class Transform:
     difference, not the large value.
     """
 
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
     exponent: int = 0
     origin: np.ndarray | None = None
     matrix: np.ndarray | None = None
@@ -70,6 +69,20 @@ class Transform:
         if self.matrix is None:
             return values
         return values * self.matrix if self.matrix.ndim == 1 else values @ self.matrix
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self.matrix is None else self.matrix.nbytes
+
+    def points(self, values: Rows) -> Rows:
+        """Return rows between which Euclidean distances are most like the metric's."""
+        return self(values)
+
+    def centred_on(self, origin: np.ndarray) -> Self:
+        """Return the same transform about another row. At a gap, the origin stays as it is."""
+        if self.origin is not None and (gaps := np.isnan(origin)).any():
+            origin = np.where(gaps, self.origin, origin)
+        return replace(self, origin=origin)
 
     def _compressed(self, values: Rows, shifts: np.ndarray | None) -> Rows:
         values = compressed(values).astype(float)
@@ -96,36 +109,24 @@ class Transform:
 
 
 @dataclass(frozen=True, repr=False)
-class UnitRows(Transform):
-    """Rows scaled to length 1, first centred if asked."""
-
-    centre: bool = False
-
-    def __call__(self, values: Rows, shifts: np.ndarray | None = None) -> Rows:
-        if self.sparse:
-            values = values.astype(float)
-            rows = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
-            values.data /= dense(abs(values).max(axis=1)).ravel().clip(5e-324)[rows]
-            values.data /= np.sqrt(np.bincount(rows, values.data**2)).clip(1)[rows]
-            return values
-        values = super().__call__(values, shifts)
-        unit = np.empty(values.shape)
-        moments.unit_rows(frozen(values), self.centre, unit)
-        return unit
-
-
 class Sphere(Transform):
-    """Latitude and longitude, in radians, as points on the unit sphere: east, north and up.
+    """Latitude and longitude as points on the unit sphere: east, north and up.
 
     They are measured from the origin, by formulas that keep small angles precise.
     """
+
+    degrees: bool = False
 
     exact = False
 
     def __call__(self, values: Rows, shifts: np.ndarray | None = None) -> Rows:
         latitude, longitude = dense(values).astype(float).T
         home, meridian = (0.0, 0.0) if self.origin is None else self.origin.astype(float)
-        rise, turn, radius = latitude - home, longitude - meridian, np.cos(latitude)
+        rise, turn = latitude - home, longitude - meridian
+        if self.degrees:
+            turn -= 360 * np.round(turn / 360)
+            rise, turn, latitude, home = map(np.radians, (rise, turn, latitude, home))
+        radius = np.cos(latitude)
         inward = 2 * radius * np.sin(turn / 2) ** 2
         north = np.sin(rise) + np.sin(home) * inward
         down = 2 * np.sin(rise / 2) ** 2 + np.cos(home) * inward
@@ -139,6 +140,20 @@ class Presence(Transform):
         present = dense(values) != 0
         return np.column_stack([present, present.sum(axis=1, dtype=self.dtype)])
 
+    def points(self, values: Rows) -> Rows:
+        return self(values)[:, :-1]
+
+
+class Proportions(Transform):
+    """Rows that add up to 1."""
+
+    def __call__(self, values: Rows, shifts: np.ndarray | None = None) -> Rows:
+        values = super().__call__(values, shifts)
+        return values / values.sum(axis=1, keepdims=True)
+
+    def points(self, values: Rows) -> Rows:
+        return np.sqrt(self(values))  # Hellinger's distance, which is near Jensen and Shannon's
+
 
 class AsStored(Transform):
     """Rows as the user gave them, for a callable."""
@@ -146,4 +161,5 @@ class AsStored(Transform):
     def __call__(self, values: Rows, shifts: np.ndarray | None = None) -> Rows:
         if values.dtype.kind != "f":
             values = values.astype(float)
-        return values if shifts is None else values + shifts
+        values = values if shifts is None else values + shifts
+        return compressed(values) if self.sparse else values

@@ -124,7 +124,7 @@ def test_haversine(job, extent):
 @pytest.mark.parametrize("metric", sorted(set(pairwise._VALID_METRICS) - {"wminkowski"}))
 def test_every_name_that_scikit_learn_takes(metric):
     X, labels = blobs(150, 2 if metric == "haversine" else 12, spread=0.5)
-    X = np.where(np.abs(X) < 0.5, 0, X) / 2
+    X = np.where(np.abs(X) < 0.5, 0, X) / 4
     alias = {"l1": "manhattan", "l2": "euclidean", "matching": "hamming"}.get(metric, metric)
     with in_pieces():
         result = dsil.silhouette(X, labels, metric=metric)
