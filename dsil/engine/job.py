@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from dsil.inputs.failures import retrying
 from dsil.inputs.schema import Schema
 from dsil.inputs.source import Rows, Source
 from dsil.labels import Labels
+from dsil.metrics.base import Metric
 from dsil.metrics.catalog import Choice
 from dsil.metrics.transforms import dense
 from dsil.results.about import About
@@ -73,6 +75,15 @@ class Points:
         return np.bincount(self.labels.codes + 1, weights, self.k + 1)[1:]
 
 
+class Sums(NamedTuple):
+    """Every row's sum of distances to every cluster, from a pass that served other jobs too."""
+
+    table: np.ndarray
+    names: np.ndarray
+    metric: Metric
+    pairs: int
+
+
 @dataclass(frozen=True, repr=False)
 class Job:
     """The rows to score, and the options that decide their values. `about` is for display alone."""
@@ -98,6 +109,7 @@ class Job:
     """Memory that the caller holds beside this job, and that counts against the budget."""
     describe_columns: bool = False
     """Whether the result is to say how a table's columns differ between the clusters."""
+    sums: Sums | None = None
 
     @property
     def work(self) -> float:

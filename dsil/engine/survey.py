@@ -62,13 +62,13 @@ def survey(job: Job, runner: Runner, *, digest: bool = False) -> Survey:
     """Check a job. With `digest`, also hash its features, for the fingerprint of a store."""
     (job.reference or job.rows).require_clusters()
     sketch = _may_merge(job, runner)
-    rows, findings = _inspected(job.rows, job, runner, digest, sketch)
+    rows, findings = inspected(job.rows, job, runner, digest, sketch)
     about = replace(job.about, n_missing=job.about.n_missing + job.rows.n - rows.n)
     job = replace(job, rows=rows, about=about)
     members, digests, groups, equal_to = rows, [findings.digest], None, None
     if job.reference is not None:
         try:
-            members, theirs = _inspected(job.reference, job, runner, digest, False)
+            members, theirs = inspected(job.reference, job, runner, digest)
         except InputError as error:
             raise InputError(f"in the reference, {error}") from None
         job = replace(job, reference=members)
@@ -76,7 +76,7 @@ def survey(job: Job, runner: Runner, *, digest: bool = False) -> Survey:
     members.require_clusters()
     if job.groups is not None:
         members, groups = _split(members, job.groups)
-    metric = fit_metric(job, members, findings, runner)
+    metric = fit_metric(job, members, findings, runner) if job.sums is None else job.sums.metric
     if sketch and metric.pairwise and duplicates.are_many(findings.sketch, rows.n):
         members, equal_to = duplicates.merge(members, runner)
     queries = members if job.reference is None else _as_new_points(job, members)
@@ -113,15 +113,15 @@ def _may_merge(job: Job, runner: Runner) -> bool:
     """Tell whether a search for equal rows could pay, and would fit in memory."""
     n, machine = job.rows.source.shape[0], runner.machine
     return (
-        job.reference is None
+        job.reference is job.sums is None
         and job.choice.name != "precomputed"
         and job.work > machine.tuning.duplicates_job
         and 2 * n * duplicates.BYTES_PER_ROW < machine.memory / 2
     )
 
 
-def _inspected(
-    points: Points, job: Job, runner: Runner, digest: bool, sketch: bool
+def inspected(
+    points: Points, job: Job, runner: Runner, digest: bool = False, sketch: bool = False
 ) -> tuple[Points, Findings]:
     """Return the points without those that have gaps, or refuse what the metric cannot take."""
     findings = inspect(points, job.choice, runner, digest=digest, sketch=sketch)

@@ -107,3 +107,16 @@ def matrix_sums(
         for j in range(len(row)):
             if codes[j] >= 0:
                 total[codes[j]] += weights[j] * (0.0 if row[j] < 0 else row[j])
+
+
+@jit
+def add_cells(cells: np.ndarray, clusters: np.ndarray, sums: np.ndarray) -> None:
+    """Add line c of `cells` to each line of `sums` that `clusters[c]` lists; -1 is none."""
+    for first in range(0, cells.shape[1], STRETCH):  # so that the sums stay in the cache
+        for c in range(len(cells)):
+            line = cells[c, first : first + STRETCH]
+            for cluster in clusters[c]:
+                if cluster >= 0:
+                    total = sums[cluster, first:]
+                    for i in range(len(line)):
+                        total[i] += line[i]

@@ -5,10 +5,11 @@ from dsil.engine.strategies.centroids import Centroid
 from dsil.engine.strategies.matrix import Matrix
 from dsil.engine.strategies.pairs import Pairs
 from dsil.engine.strategies.representatives import Medoids, Simplified
+from dsil.engine.strategies.table import Table
 from dsil.engine.survey import Survey
 from dsil.planning import Machine
 
-STRATEGIES: list[type[Strategy]] = [Simplified, Medoids, Matrix, Centroid, Pairs]
+STRATEGIES: list[type[Strategy]] = [Simplified, Medoids, Matrix, Table, Centroid, Pairs]
 """A job gets the first that serves it."""
 
 
