@@ -12,7 +12,7 @@ import numpy as np
 from dsil.engine.reductions import BETWEEN
 from dsil.errors import InputError
 from dsil.metrics.catalog import Choice
-from dsil.results.result import TITLES
+from dsil.results.about import TITLES
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -18,8 +18,9 @@ from dsil.engine.staging import make_rereadable
 from dsil.errors import InputError
 from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
+from dsil.inputs.source import Source
 from dsil.labels import Labels
-from dsil.results.result import About
+from dsil.results.about import About
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -52,12 +53,14 @@ class Request:
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, [] if labels is None else [labels], client)
             job = self.candidate(data, None if labels is None else data.labels[0])
-            if data.reference is None:
+            del data  # the labels as read take more memory than their codes
+            if job.reference is None:
                 self.require_noise([job])
-            data = replace(data, labels=[])  # as read, they take more memory than their codes
-            with self._running(data, [job], client) as (data, runner):
-                rows = replace(job.rows, source=data.source)
-                yield replace(job, rows=rows, reference=data.reference), runner
+            running = self._running(job.rows.source, job.reference, [job], client)
+            with running as (source, reference, runner):
+                if source is not job.rows.source or reference is not None:
+                    job = replace(job, rows=replace(job.rows, source=source), reference=reference)
+                yield job, runner
 
     @contextmanager
     def start(self, X: object, labels: Sequence[object]) -> Iterator[tuple[Data, Runner]]:
@@ -65,8 +68,9 @@ class Request:
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, labels, client)
             jobs = (self.candidate(data, values) for values in data.labels)
-            with self._running(data, jobs, client) as (data, runner):
-                yield data, runner
+            running = self._running(data.source, data.reference, jobs, client)
+            with running as (source, reference, runner):
+                yield replace(data, source=source, reference=reference), runner
 
     def candidate(self, data: Data, values: object) -> Job:
         """Return the job of one labelling; with None, of new rows that have no labels."""
@@ -130,14 +134,13 @@ class Request:
 
     @contextmanager
     def _running(
-        self, data: Data, jobs: Iterable[Job], client: "Client | None"
-    ) -> Iterator[tuple[Data, Runner]]:
-        """Open a runner, and yield the data in sources that it can read again and again."""
-        source, reference = data.source, data.reference
+        self, source: Source, reference: Points | None, jobs: Iterable[Job], client: "Client | None"
+    ) -> Iterator[tuple[Source, Points | None, Runner]]:
+        """Open a runner, and yield the rows in sources that it can read again and again."""
         members = source if reference is None else reference.source
         size, work = source.nbytes + members.nbytes, most_work(source, members, self.choice)
         with open_runner(client, self.resources, size, work) as runner:
             require_memory(jobs, source, runner)
             if reference is not None:
                 reference = replace(reference, source=make_rereadable(members, runner))
-            yield replace(data, source=make_rereadable(source, runner), reference=reference), runner
+            yield make_rereadable(source, runner), reference, runner
