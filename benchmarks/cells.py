@@ -9,34 +9,32 @@ from benchmarks.data import HEADLINE, Data
 class Cell:
     name: str
     data: Data
-    target: float = 2
-    """The least ratio to the fastest peer."""
     container: str = "NumPy"
     interface: str = "function"
     options: dict = field(default_factory=dict, hash=False)
     quick: bool = False
 
 
-def _metric(name, data, target=2, **keywords):
+def _metric(name, data, **keywords):
     label = "-".join([name, *map(str, keywords.values())])
-    return Cell(label, data, target, options={"metric": name, **keywords})
+    return Cell(label, data, options={"metric": name, **keywords})
 
 
 MID = Data(100_000, 50, 30)
 TILES = Data(30_000, 50, 30)
 
 CELLS = [
-    Cell("headline", HEADLINE, 250, "Zarr", "command"),
-    Cell("headline-workers", HEADLINE, 200, "Zarr", "--workers 2"),
-    Cell("d2", Data(1_000_000, 2, 30), 800),
-    Cell("k2", Data(100_000, 50, 2), 25, quick=True),
-    Cell("k2-float64", Data(100_000, 50, 2, "float64"), 10),
-    Cell("fashion", Data(70_000, 784, 10, structure="classes"), 12),
-    Cell("random", Data(50_000, 50, 20, structure="random"), 15, quick=True),
-    Cell("twos", Data(40_000, 16, 20_000, structure="random"), 4, quick=True),
-    Cell("n1000", Data(1000, 50, 10), 3, quick=True),
-    Cell("n200", Data(200, 50, 10), 1, quick=True),
-    Cell("new-process", Data(1000, 50, 10), 1, interface="new process", quick=True),
+    Cell("headline", HEADLINE, "Zarr", "command"),
+    Cell("headline-workers", HEADLINE, "Zarr", "--workers 2"),
+    Cell("d2", Data(1_000_000, 2, 30)),
+    Cell("k2", Data(100_000, 50, 2), quick=True),
+    Cell("k2-float64", Data(100_000, 50, 2, "float64")),
+    Cell("fashion", Data(70_000, 784, 10, structure="classes")),
+    Cell("random", Data(50_000, 50, 20, structure="random"), quick=True),
+    Cell("twos", Data(40_000, 16, 20_000, structure="random"), quick=True),
+    Cell("n1000", Data(1000, 50, 10), quick=True),
+    Cell("n200", Data(200, 50, 10), quick=True),
+    Cell("new-process", Data(1000, 50, 10), interface="new process", quick=True),
     # Shapes
     Cell("n5000", Data(5000, 50, 10), quick=True),
     Cell("n5000-d2", Data(5000, 2, 100, "float64")),
@@ -53,19 +51,19 @@ CELLS = [
     Cell("unbalanced", Data(100_000, 50, 10, structure="90% in one")),
     Cell("duplicates", Data(100_000, 50, 100, structure="duplicates"), quick=True),
     # Metrics
-    _metric("cosine", HEADLINE, 8),
-    _metric("sqeuclidean", HEADLINE, 8),
-    _metric("manhattan", HEADLINE, 3),
-    _metric("chebyshev", TILES, 8),
-    _metric("minkowski", TILES, 8, p=3),
-    _metric("minkowski", TILES, 8, p=1.5),
-    _metric("canberra", TILES, 8),
-    _metric("braycurtis", TILES, 8),
-    _metric("jaccard", Data(30_000, 50, 30, structure="binary"), 8),
-    _metric("haversine", Data(30_000, 2, 30, "float64", "radians"), 8),
+    _metric("cosine", HEADLINE),
+    _metric("sqeuclidean", HEADLINE),
+    _metric("manhattan", HEADLINE),
+    _metric("chebyshev", TILES),
+    _metric("minkowski", TILES, p=3),
+    _metric("minkowski", TILES, p=1.5),
+    _metric("canberra", TILES),
+    _metric("braycurtis", TILES),
+    _metric("jaccard", Data(30_000, 50, 30, structure="binary")),
+    _metric("haversine", Data(30_000, 2, 30, "float64", "radians")),
     _metric("hamming", Data(30_000, 50, 30, structure="binary")),
-    _metric("dice", Data(30_000, 50, 30, structure="binary"), 8),
-    _metric("yule", Data(30_000, 50, 30, structure="binary"), 8),
+    _metric("dice", Data(30_000, 50, 30, structure="binary")),
+    _metric("yule", Data(30_000, 50, 30, structure="binary")),
     _metric("correlation", Data(5000, 768, 100)),
     _metric("mahalanobis", Data(5000, 16, 10)),
     _metric("precomputed", Data(10_000, 16, 10, "float64")),

@@ -28,8 +28,7 @@ class Data:
     def folder(self):
         return HOME / "-".join(map(str, astuple(self))).replace(" ", "-")
 
-    def load(self):
-        """Return the features and the labels."""
+    def build(self):
         done = self.folder / "labels.npy"
         if not done.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -39,6 +38,11 @@ class Data:
             else:
                 np.save(self.folder / "X.npy", X)
             np.save(done, labels)
+
+    def load(self):
+        """Return the features and the labels."""
+        self.build()
+        done = self.folder / "labels.npy"
         if self.structure == "tf-idf":
             return sparse.load_npz(self.folder / "X.npz"), np.load(done)
         return np.load(self.folder / "X.npy"), np.load(done)
@@ -55,6 +59,52 @@ class Data:
 
 
 HEADLINE = Data(1_000_000, 50, 30)
+
+
+def candidates(data):
+    """Return k-means labels for k = 2 to 20, as columns."""
+    from sklearn.cluster import MiniBatchKMeans
+
+    path = data.folder / "candidates.npy"
+    if not path.exists():
+        X, _ = data.load()
+        models = (MiniBatchKMeans(k, batch_size=4096, random_state=0) for k in range(2, 21))
+        np.save(path, np.transpose([model.fit(X[:50_000]).predict(X) for model in models]))
+    return np.load(path)
+
+
+def huge(n, d, k):
+    """Return the paths of data that is made as the rest, but a chunk at a time."""
+    from sklearn.cluster import MiniBatchKMeans
+    from sklearn.decomposition import PCA
+
+    path, rows = HOME / f"huge-{n}-{d}-{k}.zarr", 2**22 // d
+    if not path.exists():
+        base = PCA(d, random_state=0).fit_transform(fashion()[0].astype("f4"))
+        model = MiniBatchKMeans(k, n_init=3, batch_size=4096, random_state=0).fit(base)
+        group, random = (
+            zarr.create_group(f"{path}-partial", overwrite=True),
+            np.random.default_rng(0),
+        )
+        X = group.create_array("X", shape=(n, d), chunks=(rows, d), dtype="f4", compressors=None)
+        labels = group.create_array("labels", shape=(n,), chunks=(rows,), dtype="i4")
+        for start in range(0, n, rows):
+            part = base[random.integers(0, len(base), min(rows, n - start))]
+            part += 20 * random.standard_normal(part.shape, "f4")
+            X[start : start + rows], labels[start : start + rows] = part, model.predict(part)
+        os.rename(f"{path}-partial", path)
+    return f"{path}/X", "labels"
+
+
+def photograph():
+    """Return 12,000,000 pixels of scikit-learn's china.jpg (danielbuechele, CC BY 2.0), in 8 hues."""
+    from PIL import Image
+    from sklearn.cluster import KMeans
+    from sklearn.datasets import load_sample_image
+
+    image = Image.fromarray(load_sample_image("china.jpg")).resize((4243, 2829), Image.LANCZOS)
+    pixels = np.asarray(image).reshape(-1, 3)[:12_000_000]
+    return pixels, KMeans(8, random_state=0).fit(pixels[::199]).predict(pixels)
 
 
 @cache
@@ -88,7 +138,8 @@ def _dense(data):
             0, (pixels - np.float32(73)) @ random.standard_normal((784, data.d), "f4") / 28
         )
     X = base[random.integers(0, len(base), data.n)]
-    X += 20 * random.standard_normal(X.shape, "f4")
+    for part in np.array_split(X, 1 + X.size // 10**8):
+        part += 20 * random.standard_normal(part.shape, "f4")
     if data.structure == "duplicates":
         X[data.n // 2 :] = X[random.integers(0, data.n // 2, data.n - data.n // 2)]
     if data.structure == "radians":
@@ -97,7 +148,9 @@ def _dense(data):
         X = (X > 0).astype("f4")
     if data.dtype == "uint8":
         X = (X - X.min()) * (255 / np.ptp(X))
-    return X.astype(data.dtype), _labels(X, data, random)
+    if data.dtype == "int8":
+        X = (X - X.min()) * (255 / np.ptp(X)) - 128
+    return X.astype(data.dtype, copy=False), _labels(X, data, random)
 
 
 def _labels(X, data, random):

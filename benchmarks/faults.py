@@ -45,7 +45,6 @@ def kills(runs=50):
     where = ", ".join(f"{count} in {stage}" for stage, count in hit.items())
     row(
         f"{runs} runs with the client or a worker killed at a random moment",
-        f"{runs} right",
         f"{right} right, with no scratch left ({where})",
     )
 

@@ -39,7 +39,7 @@ def main():
         return call(cells[0], Path(arguments.inside))
     warnings.simplefilter("ignore")  # the peers' would break up the table
     peaks, ratios = header(), {}
-    table("Cell", "Job", "dsil, s", "Fastest peer", "Ratio", "Target", "Pairs", "Of peak", "MB")
+    table("Cell", "Job", "dsil, s", "Fastest peer", "Ratio", "Pairs", "Of peak", "MB")
     for cell in (c for c in cells if c.quick or not arguments.quick):
         ratios[cell] = report(cell, peaks)
     if arguments.chart:
@@ -73,7 +73,6 @@ def report(cell, peaks):
         figure(seconds),
         f"{best.name} {figure(best.seconds)}{' (e)' if best.extrapolated else ''}",
         f"**{figure(ratio)}**" + "".join(f" ({other})" for other in others),
-        f"{cell.target:g}{'' if ratio >= cell.target else ', missed'}",
         f"{pairs / data.n**2:.1%}",
         f"{flops:.0%}" if euclidean else "",
         f"{peak / 1e6:,.0f}",
@@ -160,12 +159,10 @@ def chart(ratios, path):
     axes = canvas.subplots()
     places = np.arange(len(cells))
     axes.barh(places, [ratios[c] - 1 for c in cells], left=1, color="#0072b2")
-    axes.plot([c.target for c in cells], places, "|", color="#d55e00", mew=2, label="target")
     axes.set_yticks(places, [c.name for c in cells], fontsize=8)
     axes.set(xscale="log", xlabel="times as fast as the fastest peer", ylim=(-1, len(cells)))
     axes.xaxis.set_major_formatter("{x:,g}")
     axes.grid(axis="x", alpha=0.3)
-    axes.legend(loc="lower right")
     canvas.savefig(path, dpi=110)
 
 

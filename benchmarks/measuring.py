@@ -12,6 +12,7 @@ from contextlib import suppress
 from threading import Event
 from typing import NamedTuple
 
+import llvmlite.binding
 import numpy as np
 import psutil
 
@@ -25,11 +26,11 @@ class Run(NamedTuple):
     output: str
 
 
-def process(command):
+def process(command, **options):
     """Run a command to its end."""
     with tempfile.TemporaryFile("w+") as output, ThreadPoolExecutor(1) as watcher:
         start, ended = time.perf_counter(), Event()
-        with subprocess.Popen([str(part) for part in command], stdout=output) as child:
+        with subprocess.Popen([str(part) for part in command], stdout=output, **options) as child:
             peak = watcher.submit(_watch, psutil.Process(child.pid), ended)
         seconds = time.perf_counter() - start
         ended.set()
@@ -100,7 +101,10 @@ def header():
         os.execve(sys.executable, sys.orig_argv, environment)
     peaks = {dtype: peak_flops(dtype) for dtype in ("float32", "float64")}
     rates = ", ".join(f"{rate / 1e9:.0f} GFLOP/s in {dtype}" for dtype, rate in peaks.items())
-    print(f"{len(os.sched_getaffinity(0))} cores; matrix-product peak {rates}\n", flush=True)
+    cpu = llvmlite.binding.get_host_cpu_name()
+    print(
+        f"{len(os.sched_getaffinity(0))} cores ({cpu}); matrix-product peak {rates}\n", flush=True
+    )
     return peaks
 
 

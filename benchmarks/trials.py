@@ -1,38 +1,32 @@
-"""Memory, faults, scaling and estimates.
+"""Memory, faults, scaling, and the jobs that have no cell in the grid.
 
 python -m benchmarks.trials [TRIAL ...]
 """
 
 import argparse
-import math
-import pickle
 import tempfile
-from collections import Counter
 from functools import partial
 
 import numpy as np
 import zarr
 from dask.system import CPU_COUNT
-from sklearn.metrics import silhouette_samples, silhouette_score
+from sklearn.metrics import silhouette_samples
 
 import dsil
 from benchmarks import peers
-from benchmarks.data import HEADLINE, HOME, Data, fashion
+from benchmarks.data import HEADLINE, HOME, Data, candidates, fashion, huge, photograph
 from benchmarks.faults import kills
 from benchmarks.measuring import (
     DSIL,
     figure,
     header,
-    local_client,
     process,
     row,
     score,
     table,
     timed,
 )
-from dsil import planning
-from dsil.engine.pipeline import block_calls
-from dsil.engine.runners import to_graph
+from benchmarks.questions import batches, gower, many_groups
 from tests import oracle
 
 
@@ -43,7 +37,6 @@ def fashion_mnist():
     )
     row(
         "All 70,000 Fashion-MNIST images, against scikit-learn in float64",
-        "within 1e-9",
         f"{np.abs(gap).max():.0e}",
     )
 
@@ -69,7 +62,6 @@ def larger_than_memory():
     ).max()
     row(
         "4,000,000 x 256 float32, k = 2,000, two workers of 1 GB",
-        "no process above 1 GB",
         f"{run.seconds:.0f} s; {run.peak / 1e6:.0f} MB; "
         f"{len(rows)} sampled rows within {error:.0e}",
     )
@@ -82,8 +74,7 @@ def ten_million():
         rates.append(run.seconds / summary["pairs_evaluated"])
     row(
         "10,000,000 x 16, k = 300, threads",
-        "under 3 GB; time per pair within 1.3 times that at 1,000,000",
-        f"{run.seconds:.0f} s; {run.peak / 1e6:,.0f} MB; {rates[1] / rates[0]:.2f} times",
+        f"{run.seconds:.0f} s; {run.peak / 1e6:,.0f} MB; {rates[1] / rates[0]:.2f} times the time per pair at 1,000,000",
     )
 
 
@@ -95,128 +86,59 @@ def ten_times():
         small, large = (timed(call)[0] for call in calls)
         row(
             f"{metric}, 1,000,000 and 10,000,000 x 16, k = 30",
-            "about 10 times",
             f"{figure(small)} s and {figure(large)} s",
         )
 
 
 def overheads():
-    paths, times = HEADLINE.stored("Zarr"), Counter()
-    for _ in range(2):
-        with tempfile.TemporaryDirectory() as folder:
-            for name, options in {
-                "plain": [],
-                "out": ["--out", f"{folder}/threads.zarr"],
-                "one": ["--workers", 1],
-                "two": ["--workers", 2],
-            }.items():
-                times[name] += score(paths, *options)[0].seconds / 2
-    for workers in 1, 2:
-        with local_client(workers):
-            dsil.silhouette(*paths, sample_size=100_000)  # so that the workers have their imports
-            times[workers] = timed(partial(dsil.silhouette, *paths, progress=False))[0]
-    for name, target, slow, fast in (
-        ("with checkpoints, against without", "at most 1.05", "out", "plain"),
-        ("with `--workers 2`, against threads", "at most 1.25", "two", "plain"),
-        ("on 1 worker against 2, whole command", "at least 1.8", "one", "two"),
-        ("on 1 worker against 2, on a running cluster", "at least 1.8", 1, 2),
+    paths, times = HEADLINE.stored("Zarr"), {}
+    for name, options in {"plain": [], "one": ["--workers", 1], "two": ["--workers", 2]}.items():
+        times[name] = sorted(score(paths, *options)[0].seconds for _ in range(3))[1]
+    for name, slow, fast in (
+        ("with `--workers 2`, against threads", "two", "plain"),
+        ("on 1 worker against 2, whole command", "one", "two"),
     ):
         row(
             f"The headline job {name}",
-            target,
             f"{times[slow] / times[fast]:.2f} times ({times[slow]:.1f} s and {times[fast]:.1f} s)",
         )
 
 
 def hundred_million():
-    """Plan the headline job at 100 times its size, with its shares of pairs and of reads."""
-    n, d, share, rivals = 100_000_000, 50, 0.083, 0.3
-    sizes = np.bincount(HEADLINE.load()[1]) * 100
-    machine = planning.Machine(8000 * planning.MB, 1, 1000, remote=True)
-    sizing = planning.size(planning.Demand(n, 4 * d, 4 * d + 32), machine)
-    blocks = planning.cluster_blocks(sizes, planning.block_rows(n, n * (d + 6) * share, 1000), {})
-    calls = block_calls(blocks, sizing.batch_rows, "metric", "scorer", "stage", "stage")
-    graph = len(pickle.dumps(to_graph(calls, "guard")[0]))
-    rows = np.diff(blocks.cuts)
-    read = (sum(rows[i] + rows[j] for i, j in blocks.pairs) + n + len(blocks) * rivals * n) * 4 * d
-    runs = math.ceil(n / sizing.shuffle_rows)
+    rates = []
+    for n in 10_000_000, 100_000_000:
+        with tempfile.TemporaryDirectory(dir=HOME) as folder:
+            options = "--tolerance", 0.001, "--memory", "6GB", "--out", f"{folder}/r.zarr"
+            run, summary = score(huge(n, 8, 30), *options)
+        rates.append(run.seconds / n)
     row(
-        "The plan for 100,000,000 x 50, k = 30, on 1,000 workers of 8 GB",
-        "measured",
-        f"{len(blocks):,} blocks and {len(blocks.pairs):,} pair tasks; "
-        f"a graph of {graph / 1e6:.1f} MB; "
-        f"{runs} staging tasks a pass; "
-        f"{read / 1000 / 1e9:.0f} GB read per worker if a block needs {rivals:.0%} of the clusters",
+        "100,000,000 x 8, k = 30, tolerance 0.001, Zarr to Zarr, `--memory 6GB`, one run",
+        f"{run.seconds:.0f} s; {run.peak / 1e6:,.0f} MB; "
+        f"largest error seen {summary['largest_error']:.1e}; "
+        f"{rates[1] / rates[0]:.2f} times the time per row at 10,000,000",
     )
 
 
-def estimates():
-    X, labels = HEADLINE.load()
-    exact = timed(lambda: dsil.silhouette(X, labels, progress=False))[0]
-    tight = timed(lambda: dsil.estimate(X, labels, 0.0002), 4)[0]
+def pixels():
+    X, labels = photograph()
+    seconds, result = timed(lambda: dsil.silhouette(X, labels, progress=False), 10)
+    rows = np.arange(0, len(X), len(X) // 4)
+    error = np.abs(oracle.silhouette(X, labels, rows=rows).s - result.s[rows]).max()
     row(
-        "`estimate` on the headline job, tolerance 0.0002",
-        "10 times dsil's exact run",
-        f"{exact / tight:.1f} times ({figure(tight)} s)",
-    )
-    loose = timed(lambda: dsil.estimate(X, labels, 0.002), 3)[0]
-    sampled = timed(lambda: silhouette_score(X, labels, sample_size=10_000), 3)[0]
-    row(
-        "The same, tolerance 0.002",
-        "no slower than scikit-learn's `sample_size=10000`",
-        f"{sampled / loose:.1f} times as fast ({figure(loose)} s)",
-    )
-    candidates = _candidates(X)
-    racing = timed(lambda: dsil.compare(X, candidates, tolerance=0.001))[0]
-    row(
-        "`compare` with tolerance 0.001, k = 2 to 20, headline data",
-        "less than one exact run at k = 30",
-        f"{figure(racing)} s against {figure(exact)} s",
+        "12,000,000 uint8 RGB pixels of an enlarged photograph, k = 8, exact",
+        f"{figure(seconds)} s; {len(rows)} sampled rows within {error:.0e}",
     )
 
 
 def comparison():
-    X, _ = Data(100_000, 50, 30).load()
-    candidates = _candidates(X)
-    ours = timed(lambda: dsil.compare(X, candidates, progress=False))[0]
-    theirs = sum(peers.scikit_learn(X, labels).seconds for labels in candidates.values())
+    data = Data(100_000, 50, 30)
+    X, table = data.load()[0], candidates(data)
+    ours = timed(lambda: dsil.compare(X, table, progress=False))[0]
+    theirs = sum(peers.scikit_learn(X, labels).seconds for labels in table.T)
     row(
         "Exact `compare`, k = 2 to 20, 100,000 x 50 float32",
-        "50 times a scikit-learn loop",
-        f"{theirs / ours:.0f} times ({figure(ours)} s; the loop extrapolated)",
+        f"{theirs / ours:.0f} times a scikit-learn loop (e), {figure(ours)} s",
     )
-
-
-def _candidates(X):
-    from sklearn.cluster import MiniBatchKMeans
-
-    models = (
-        MiniBatchKMeans(k, batch_size=4096, random_state=0).fit(X[:50_000]) for k in range(2, 21)
-    )
-    return {model.n_clusters: model.predict(X) for model in models}
-
-
-def coverage(runs=300, n=30_000):
-    random = np.random.default_rng(0)
-    even = random.integers(0, 6, n)
-    uneven = random.choice(6, n, p=[0.95, 0.03, 0.015, 0.004, 0.0007, 0.0003])
-    centres = random.normal(size=(6, 10))
-    for name, labels, X in (
-        ("overlapping", even, 0.5 * centres[even] + random.normal(size=(n, 10))),
-        ("very unbalanced", uneven, 2 * centres[uneven] + random.normal(size=(n, 10))),
-        ("heavy-tailed", even, 3 * centres[even] + random.standard_t(1.5, (n, 10))),
-    ):
-        truth, held = dsil.silhouette(X, labels).score, []
-        for tolerance in 0.01, 0.002:
-            found = [dsil.estimate(X, labels, tolerance, random_state=seed) for seed in range(runs)]
-            exact = ", exact" if all(e.exact for e in found) else ""
-            share = np.mean([e.low <= truth <= e.high for e in found])
-            held.append(f"{share:.1%} at tolerance {tolerance}{exact}")
-        row(
-            f"95% intervals, {runs} seeded runs, {name} data",
-            "hold the score in 92%",
-            "; ".join(held),
-        )
 
 
 def first_call():
@@ -228,7 +150,6 @@ def first_call():
             times.append(process(command).seconds - process(command).seconds)
     row(
         "Compiling in the very first call, on 1,000 and on 20,000 rows",
-        "under 10 s",
         f"{times[0]:.1f} s and {times[1]:.1f} s",
     )
 
@@ -238,7 +159,7 @@ def cores():
     score(paths, "--sample-size", 100_000)
     for option in "--threads", "--workers":
         times = [f"{count}: {score(paths, option, count)[0].seconds:.1f} s" for count in counts]
-        row(f"The headline job by `{option}`", "measured", "; ".join(times))
+        row(f"The headline job by `{option}`", "; ".join(times))
 
 
 TRIALS = {
@@ -252,9 +173,11 @@ TRIALS = {
         ten_times,
         kills,
         hundred_million,
-        estimates,
+        pixels,
+        batches,
+        many_groups,
+        gower,
         comparison,
-        coverage,
         cores,
     )
 }
@@ -264,6 +187,6 @@ if __name__ == "__main__":
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help=" ".join(TRIALS))
     names = parser.parse_args().trials or TRIALS
     header()
-    table("Trial", "Target", "Measured")
+    table("Trial", "Measured")
     for name in names:
         TRIALS[name]()

@@ -1,4 +1,4 @@
-# Submits daskjob.yaml every night, and again if it fails.
+# Submits daskjob.yaml every night, and again if it fails or is evicted.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -34,17 +34,28 @@ spec:
                 readOnlyRootFilesystem: true
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
-            - name: wait
+            - name: start
               image: kubectl
-              # Longer than the DaskJob's activeDeadlineSeconds.
-              command: [kubectl, wait, daskjob/dsil, --timeout=7h]
-              args: ["--for=jsonpath={.status.endTime}"]
+              command: [kubectl, wait, daskjob/dsil, --timeout=1h]
+              args: ["--for=jsonpath={.status.startTime}"]
+              resources: *resources
+              securityContext: *security
+            # The operator never ends a DaskJob whose runner is evicted, but the runner's log ends.
+            - name: follow
+              image: kubectl
+              command: [kubectl, logs, --follow, pod/dsil-runner]
               resources: *resources
               securityContext: *security
           containers:
+            - name: release
+              image: kubectl
+              command: [kubectl, delete, daskworkergroup/dsil-default, --ignore-not-found]
+              args: [--wait=false]
+              resources: *resources
+              securityContext: *security
             - name: verdict
               image: kubectl
-              command: [kubectl, wait, daskjob/dsil, --timeout=10s]
+              command: [kubectl, wait, daskjob/dsil, --timeout=2m]
               args: ["--for=jsonpath={.status.jobStatus}=Successful"]
               resources: *resources
               securityContext: *security
@@ -66,6 +77,14 @@ rules:
     resources: [daskjobs]
     resourceNames: [dsil]
     verbs: [get, list, watch, delete]
+  - apiGroups: [kubernetes.dask.org]
+    resources: [daskworkergroups]
+    resourceNames: [dsil-default]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods, pods/log]
+    resourceNames: [dsil-runner]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -35,7 +35,7 @@ def submit(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("code", [0, 1, 2, 75, 130, 143])
+@pytest.mark.parametrize("code", [0, 1, 2, 3, 75, 130, 143])
 def test_only_an_unfinished_run_is_requeued(submit, code):
     assert submit(f"exit {code}") == (code, code in (75, 143))
 
