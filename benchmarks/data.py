@@ -97,7 +97,7 @@ def huge(n, d, k):
 
 
 def photograph():
-    """Return 12,000,000 pixels of scikit-learn's china.jpg (danielbuechele, CC BY 2.0), in 8 hues."""
+    """Return 12,000,000 pixels of scikit-learn's china.jpg (danielbuechele, CC BY 2.0)."""
     from PIL import Image
     from sklearn.cluster import KMeans
     from sklearn.datasets import load_sample_image

@@ -74,7 +74,8 @@ def ten_million():
         rates.append(run.seconds / summary["pairs_evaluated"])
     row(
         "10,000,000 x 16, k = 300, threads",
-        f"{run.seconds:.0f} s; {run.peak / 1e6:,.0f} MB; {rates[1] / rates[0]:.2f} times the time per pair at 1,000,000",
+        f"{run.seconds:.0f} s; {run.peak / 1e6:,.0f} MB; "
+        f"{rates[1] / rates[0]:.2f} times the time per pair at 1,000,000",
     )
 
 

@@ -49,12 +49,15 @@ def reading_size(source: Source, runner: Runner, as_float: bool = False) -> plan
     return planning.size(demand, runner.machine)
 
 
-def make_rereadable(source: Source, runner: Runner) -> Source:
-    """Return the same rows in a source that is cheap to read again, by ranges of any size."""
+def make_rereadable(source: Source, runner: Runner, held: int = 0) -> Source:
+    """Return the same rows in a source that is cheap to read again, by ranges of any size.
+
+    `held` is the bytes that the caller will need beside a job.
+    """
     if source.resident:
         return source
     sizing, remote = reading_size(source, runner), runner.machine.remote
-    room = sizing.in_memory and source.nbytes <= sizing.spare  # the grouped copy comes on top
+    room = sizing.in_memory and source.nbytes + held <= sizing.spare  # beside the grouped copy
     if source.deferred and room:
         return retrying(runner.hold, source.to_dask(), source.name)
     if source.deferred:
