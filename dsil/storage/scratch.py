@@ -170,7 +170,10 @@ class _Whole(WrapperStore):  # type: ignore[type-arg]
 
 
 class _WhileInUse(WrapperStore):  # type: ignore[type-arg]
-    """A write makes the folders that it needs, so a late one would bring removed scratch back."""
+    """A write makes the folders that it needs, so a late one would bring removed scratch back.
+
+    It is undone without an error, since nobody waits for it. Reading it would raise one.
+    """
 
     async def set(self, key: str, value: Buffer) -> None:
         await self._watched(super().set(key, value))
@@ -181,11 +184,12 @@ class _WhileInUse(WrapperStore):  # type: ignore[type-arg]
     async def _watched(self, write: Awaitable[None]) -> None:
         try:
             await write
-        finally:
-            if not await self.exists(IN_USE):
-                with suppress(OSError):
-                    await self.delete_dir("")
-                raise RunError("the scratch folder has gone; was it cleaned up mid-run?")
+        except OSError:
+            if await self.exists(IN_USE):
+                raise
+        if not await self.exists(IN_USE):
+            with suppress(OSError):
+                await self.delete_dir("")
 
 
 @lru_cache(maxsize=1024)

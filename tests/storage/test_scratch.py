@@ -33,11 +33,11 @@ def test_a_late_write_does_not_bring_the_folder_back(tmp_path):
     scratch = Scratch.create(Location.of(tmp_path), None)
     array = scratch.create_array("early", (4, 2), float, chunks=(4, 2))
     scratch.remove()
-    with pytest.raises(RunError, match="has gone"):
-        array[:] = 1
-    with pytest.raises(RunError, match="has gone"):
-        scratch.write("late", np.ones((4, 2)))
+    array[:] = 1
+    late = scratch.write("late", np.ones((4, 2)))
     assert not os.listdir(tmp_path)
+    with pytest.raises(RunError, match="has gone"):
+        late.read(0, 4)
 
 
 def test_sparse_rows_read_back(tmp_path):
