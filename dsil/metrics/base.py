@@ -139,16 +139,10 @@ class Metric:
     def as_points(self, values: Rows) -> Rows:
         """Return rows as stored in a space where k-means sees this metric's geometry.
 
-        A gap is filled with the mean of its column among these rows.
+        They are floats, may have more columns than the rows, and keep their gaps as NaN.
         """
         points = self.transform.points(values)
-        if not isinstance(points, np.ndarray):
-            return points
-        points = points if points.dtype.kind == "f" else points.astype(self.transform.dtype)
-        if not (gaps := np.isnan(points)).any():
-            return points
-        means = np.nansum(points, axis=0) / (~gaps).sum(axis=0).clip(1)
-        return np.where(gaps, means, points)
+        return points if points.dtype.kind == "f" else points.astype(float)
 
     @property
     def model_bytes(self) -> int:
