@@ -1,8 +1,9 @@
 """The options that the public functions share, and the checks that need no data."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from difflib import get_close_matches
 from numbers import Real
 from os import PathLike
 from typing import Any, ParamSpec, TypeAlias, TypeVar
@@ -67,6 +68,8 @@ class Options:
         ours = {name: value for name, value in keywords.items() if name in DEFAULTS}
         theirs = {name: value for name, value in keywords.items() if name not in DEFAULTS}
         metric = "euclidean" if ours.get("metric") is None else ours["metric"]
+        if not callable(metric):
+            _refuse_misspelt(theirs)
         choice = Choice.of(metric, _joined(theirs, ours.get("metric_params")), ours.get("scale"))
         return cls(choice, like_sklearn, **ours)
 
@@ -102,7 +105,8 @@ class Options:
                 raise InputError(f"{function} takes no {name}=; leave it out, or use silhouette")
 
     def _check_reference(self) -> None:
-        if not isinstance(self.reference, tuple | list) or len(self.reference) not in (2, 3):
+        parts = self.reference if isinstance(self.reference, tuple | list) else ()
+        if len(parts) not in (2, 3) or parts[1] is None:
             raise InputError("give the reference as (X, labels), or as (X, labels, weights)")
         if self.by is not None:
             raise InputError(
@@ -153,6 +157,14 @@ def seed_of(random_state: Seed) -> int | None:
 
 def _is_share(value: object) -> bool:
     return isinstance(value, Real) and 0 < float(value) < 1
+
+
+def _refuse_misspelt(names: Iterable[str]) -> None:
+    for name in names:
+        if meant := get_close_matches(name, DEFAULTS, 1, cutoff=0.8):
+            raise InputError(
+                f"{name!r} is neither an option nor a keyword of the metric. Is {meant[0]}= meant?"
+            )
 
 
 def _joined(keywords: dict[str, object], params: object) -> dict[str, object]:

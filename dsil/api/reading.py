@@ -68,7 +68,10 @@ def _reference(options: Options) -> tuple[Inputs | None, Points | None]:
         return None, None
     X, labels, weights = (*options.reference, None)[:3]
     with errors_in("the reference"):
-        inputs = _load(X, [labels], weights, options)
+        inputs, name = _load(X, [labels], weights, options), options.sample_weight
+        columns = (inputs.columns or []) + (inputs.columns_left_out or [])
+        if weights is None and isinstance(name, str) and name in columns:  # it is no feature
+            inputs = _load(X, [labels], name, options)
         clusters, _ = clusters_of(encoded(inputs.labels[0], options), options)
     return replace(inputs, labels=[]), Points(inputs.source, clusters, inputs.weights)
 
@@ -80,12 +83,18 @@ def _load(
     options: Options,
     like: Inputs | None = None,
 ) -> Inputs:
+    if not isinstance(options.use_rep, str | None):
+        raise InputError(
+            f"use_rep is {options.use_rep!r}; give one name. To rank several, use dsil.compare "
+            "(dsil compare)"
+        )
+    chosen = like is not None and like.schema is not None  # by the reference, which is a table
     inputs = load(
         X,
         labels,
         weights=weights,
-        columns=options.columns,
-        exclude=options.exclude,
+        columns=None if chosen else options.columns,
+        exclude=None if chosen else options.exclude,
         id=options.id,
         storage_options=options.storage_options,
         check_index=not options.like_sklearn,

@@ -1,6 +1,6 @@
 """From a call's arguments to jobs, and a runner for them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -54,21 +54,25 @@ class Request:
             data = self._read(X, [] if labels is None else [labels], client)
             job = self.candidate(data, None if labels is None else data.labels[0])
             del data  # the labels as read take more memory than their codes
-            if job.reference is None:
-                self.require_noise([job])
-            running = self._running(job.rows.source, job.reference, [job], client)
+            self.require_noise([job])
+            running = self._running(job.rows.source, job.reference, [job], client, 0)
             with running as (source, reference, runner):
                 if source is not job.rows.source or reference is not None:
                     job = replace(job, rows=replace(job.rows, source=source), reference=reference)
                 yield job, runner
 
     @contextmanager
-    def start(self, X: object, labels: Sequence[object]) -> Iterator[tuple[Data, Runner]]:
-        """Open the data of any number of clusterings, and the place where they run."""
+    def start(
+        self, X: object, labels: Sequence[object], held: Callable[[Data], int] = lambda _: 0
+    ) -> Iterator[tuple[Data, Runner]]:
+        """Open the data of any number of clusterings, and the place where they run.
+
+        `held` gives the bytes that the caller will keep beside each job.
+        """
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, labels, client)
             jobs = (self.candidate(data, values) for values in data.labels)
-            running = self._running(data.source, data.reference, jobs, client)
+            running = self._running(data.source, data.reference, jobs, client, held(data))
             with running as (source, reference, runner):
                 yield replace(data, source=source, reference=reference), runner
 
@@ -119,7 +123,7 @@ class Request:
         """Refuse a word for `noise` that is no job's label: it is likely mistyped."""
         noise = self.options.noise
         word = isinstance(noise, str) and not noise.lstrip("-").isdigit()
-        if word and noise not in ("drop", "cluster") and not any(job.about.n_noise for job in jobs):
+        if word and noise not in ("drop", "cluster") and not any(map(_drops_rows, jobs)):
             raise InputError(
                 f"noise is {noise!r}, which is not 'drop', 'cluster' or one of the labels"
             )
@@ -134,7 +138,12 @@ class Request:
 
     @contextmanager
     def _running(
-        self, source: Source, reference: Points | None, jobs: Iterable[Job], client: "Client | None"
+        self,
+        source: Source,
+        reference: Points | None,
+        jobs: Iterable[Job],
+        client: "Client | None",
+        held: int,
     ) -> Iterator[tuple[Source, Points | None, Runner]]:
         """Open a runner, and yield the rows in sources that it can read again and again."""
         members = source if reference is None else reference.source
@@ -143,4 +152,9 @@ class Request:
             require_memory(jobs, source, runner)
             if reference is not None:
                 reference = replace(reference, source=make_rereadable(members, runner))
-            yield make_rereadable(source, runner), reference, runner
+            yield make_rereadable(source, runner, held), reference, runner
+
+
+def _drops_rows(job: Job) -> bool:
+    reference = job.reference
+    return job.about.n_noise > 0 or (reference is not None and reference.labels.codes.min() < 0)
