@@ -27,6 +27,7 @@ from dsil.plots.wording import (
 )
 from dsil.results.comparison import Comparison
 from dsil.results.result import Result
+from dsil.results.text import counted
 
 MOST_PANELS = 9
 
@@ -62,7 +63,7 @@ EXPLANATIONS = {
 def findings(comparison: Comparison) -> list[str]:
     """Return the opening sentences: what was compared, which is best, and how good that is."""
     best, scores = comparison.results[comparison.best], ranked_scores(comparison)
-    ways = f"{len(comparison.labels):,} way{'s' * (len(comparison.labels) > 1)}"
+    ways = counted(len(comparison.labels), "way")
     subject = f"This report compares {ways} to cluster {best.n:,} points. {measured(best.about)}"
 
     score, name = scores[comparison.best], _name(comparison, comparison.best)

@@ -225,4 +225,6 @@ def _told_apart(one: float, other: float) -> tuple[str, str]:
 
 
 def _labels(names: np.ndarray) -> list[str]:
-    return list(map(label, names.tolist()))
+    if names.dtype.kind == "M":
+        names = np.datetime_as_string(names, "auto")
+    return list(map(label, names))

@@ -12,7 +12,7 @@ from dsil.plots.figures import shown_figure, size_in_points
 from dsil.plots.lettering import caption, literal
 from dsil.plots.rows import lay_out_rows, mark_scale
 from dsil.results.result import Result
-from dsil.results.text import count
+from dsil.results.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,7 @@ def plot_silhouette(result: Result, ax: Axes | None = None, *, colors: Colors = 
     ax = ax or shown_figure(silhouette_inches(result)).add_subplot()
     draw_bands(ax, result, result.score, rgba)
     title = (
-        f"{result.about.title} ({result.metric})\n{count(result.sizes.sum())} points in "
+        f"{result.about.title} ({result.metric})\n{counted(result.sizes.sum(), 'point')} in "
         f"{len(result.names):,} clusters, mean {result.score:.3f}"
     )
     ax.set_title(title, **literal(title, size=11))

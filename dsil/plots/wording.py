@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsil.results.about import About
-from dsil.results.text import count, short
+from dsil.results.text import count, counted, short
 
 WEAK = 0.25
 VERDICTS = {0.7: "very well", 0.5: "well", WEAK: "moderately", -2: "poorly"}
@@ -72,7 +72,7 @@ def measured(about: About) -> str:
     """Return a sentence on what closeness means."""
     sentence = f"Closeness is measured by {METRICS.get(about.metric, f'{about.metric} distance')}"
     if about.columns:
-        sentence += f", over {len(about.columns):,} column{'s' * (len(about.columns) > 1)}"
+        sentence += f", over {counted(len(about.columns), 'column')}"
     if about.method in STAND_INS:
         sentence += (
             f". Each cluster is represented by {STAND_INS[about.method]}, which tends to give "

@@ -15,7 +15,7 @@ from dsil.results.about import TITLES as TITLES
 from dsil.results.about import About
 from dsil.results.quantiles import quantiles
 from dsil.results.tallies import Points, Tally, points_by, ratio, whole_if_possible
-from dsil.results.text import Summarised, compact, count, records
+from dsil.results.text import Summarised, compact, counted, records
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -252,7 +252,8 @@ class Result(Summarised):
             without = self.groups["size"][np.isnan(self.groups["mean"])]
             lines.append(f"Scored separately inside each of {len(self.groups):,} groups")
             if len(without):
-                lines[-1] += f"; no silhouette in {len(without):,} ({count(without.sum())} points)"
+                points = counted(without.sum(), "point")
+                lines[-1] += f"; no silhouette in {len(without):,} ({points})"
         return lines
 
     def contents(self) -> dict[str, Any]:
@@ -271,7 +272,7 @@ class Result(Summarised):
     def summary(self) -> tuple[list[str], np.ndarray]:
         about, clusters = self.about, self.clusters
         lines = [
-            f"{about.title} of {count(self.sizes.sum())} points "
+            f"{about.title} of {counted(self.sizes.sum(), 'point')} "
             f"in {len(self.names):,} clusters ({self.metric})",
             f"Mean {self.score:.6f}; mean of the cluster means {self.macro_score:.6f}; "
             f"from {np.nanmin(clusters['min']):.4f} to {np.nanmax(clusters['max']):.4f}",

@@ -17,7 +17,7 @@ FIXED_WIDTH = 32
 
 def compact(values: ArrayLike) -> np.ndarray:
     """Return an array in which text has a fixed width if it is all short, and else is objects."""
-    if isinstance(values, list | tuple) and any(isinstance(value, str) for value in values):
+    if isinstance(values, list | tuple) and set(map(type, values)) == {str}:
         values = np.array(values, np.dtypes.StringDType())
     values = np.asarray(values)
     if values.dtype.kind not in "UT":
@@ -50,6 +50,10 @@ def short(label: object, limit: int = SHOWN_CHARACTERS) -> str:
 def count(size: float) -> str:
     """Spell a number of points, which weights can make fractional."""
     return f"{size:,.1f}".removesuffix(".0")
+
+
+def counted(size: float, noun: str) -> str:
+    return f"{count(size)} {noun}{'' if count(size) == '1' else 's'}"
 
 
 def cell(value: object) -> str:

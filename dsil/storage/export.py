@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from itertools import chain
 from os import PathLike
@@ -102,7 +103,7 @@ def _arrow(values: np.ndarray) -> pyarrow.Array:
     pa = require("pyarrow", "tables")
     if values.dtype.kind not in "OT":
         return pa.array(values, from_pandas=True)
-    items = values.tolist()
+    items = [None if isinstance(v, float) and math.isnan(v) else v for v in values.tolist()]
     types = {type(item) for item in items} - {type(None)}
     if len(types) == 1 and tuple not in types:
         with suppress(pa.ArrowException, OverflowError):

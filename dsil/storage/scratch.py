@@ -129,8 +129,9 @@ class ScratchRows(Source):
     def read(self, start: int, stop: int) -> Rows:
         try:
             return self._read(start, stop)
-        except ValueError as error:  # a checksum, or metadata that does not parse
-            raise RunError(f"scratch in {self.location} is damaged; run the job again") from error
+        except (FileNotFoundError, ValueError) as error:  # no folder, or a checksum that fails
+            problem = "is damaged or has gone; run the job again"
+            raise RunError(f"scratch in {self.location} {problem}") from error
 
     def _read(self, start: int, stop: int) -> Rows:
         if self.nonzeros is None:
