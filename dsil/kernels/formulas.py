@@ -1,10 +1,11 @@
 """Each compiled distance, stated once for every vector width and precision.
 
-A formula folds `step` over the features of a row x and a member y, starting from zeros, and
-`finish` turns the totals into the distance.
+A formula folds `step` over the features of a row x and a member y, from totals that `start` gives,
+and `finish` turns the totals into the distance.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
@@ -15,6 +16,8 @@ from numba.extending import NativeValue, models, register_model, unbox
 from dsil.kernels.vector import Vector
 
 Totals = tuple[Vector, ...]
+Stage = tuple[int, Callable[..., Totals]]
+"""A number of features, and a step that takes so many of x, then of y, then the totals."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,13 @@ class Formula:
     parts: ClassVar[int] = 1
     """How many numbers a member holds per feature."""
     norms: ClassVar[int] = 0
-    """1 if a last column, in rows and members, bypasses `step` and goes to `finish`."""
+    """How many last columns, in rows and members, bypass `step` and go to `start` and `finish`."""
     rescaled: ClassVar[bool] = False
     """Whether each pair's differences are divided by their largest, so no power overflows."""
-    run: ClassVar[int] = 32
+    run: ClassVar[int] = 16
     """How many float32 terms are added in a row before the rounding errors start afresh."""
+    tallest: ClassVar[int] = 6
+    """The most members in a tile."""
     cost: ClassVar[float] = 1
     """Time per feature, where Euclidean's is 1."""
     stretch: ClassVar[float] = 1
@@ -40,6 +45,14 @@ class Formula:
 
     def finish(self, *totals: Any) -> Totals:
         return totals
+
+    def start(self, zero: Vector, *norms: Vector) -> Totals:
+        return (zero,) * self.totals
+
+    @property
+    def stages(self) -> list[Stage]:
+        """What one turn of the loop over features does."""
+        return [(1, self.step)]
 
     @property
     def _numba_type_(self) -> "FormulaType":
@@ -77,24 +90,6 @@ class SquaredToCentroid(Squared):
 
     def step(self, x: Vector, high: Vector, low: Vector, total: Vector) -> Totals:  # type: ignore[override]
         return super().step(x - high, low, total)
-
-
-class EuclideanByProduct(Formula):
-    """|x|^2 + |y|^2 - 2 x.y, with members stored as -2 y: half the arithmetic of differences.
-
-    Rounding costs a pair about eps |x|^2 / distance, so 1 / distance is summed as well.
-    """
-
-    outputs, norms, run = 2, 1, 64
-
-    def step(self, x: Vector, y: Vector, total: Vector) -> Totals:
-        return (total + x * y,)
-
-    def finish(self, total: Vector, x_norm: Vector, y_norm: Vector) -> Totals:
-        noise = x_norm * total.limits.epsneg + total.limits.tiny
-        square = (total + y_norm + x_norm).max(noise)
-        inverse = square.rough_rsqrt()
-        return square.sqrt(inverse), inverse
 
 
 class NanEuclidean(Formula):

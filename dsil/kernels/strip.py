@@ -6,23 +6,26 @@ running totals then stays in registers for the whole pass over the features.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add
-from typing import Any
+from typing import TypeAlias
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
-from dsil.kernels.formulas import Chebyshev, Formula, Totals
-from dsil.kernels.vector import REGISTERS, VECTOR_BYTES, Vector
+from dsil.kernels.formulas import Chebyshev, Formula, Stage, Totals
+from dsil.kernels.loops import INDEX, Tile, in_runs, loop, loop_if_any
+from dsil.kernels.vector import REGISTERS, VECTOR_BYTES, Vector, Words
 
 PANEL_VECTORS = REGISTERS // 8
 PANEL_BYTES = PANEL_VECTORS * VECTOR_BYTES
 COLUMN_LANES = VECTOR_BYTES // 8
 
-Tile = list[Totals]
-"""The totals of each (member, vector) of a tile, member by member."""
+Index: TypeAlias = ir.Value | int
 
 
 def _strip(  # type: ignore[no-untyped-def]
@@ -30,196 +33,163 @@ def _strip(  # type: ignore[no-untyped-def]
 ):
     """Add up the distances between a panel and members `start` to `stop`.
 
-    panel : (d, rows); members : (m, d); weights : (m,)
-    row_sums : (outputs, rows) float64, gains the sum over members of weight x distance
+    panel : (d, rows); members : (m, d), in C or Fortran order
+    weights : (m,), or (outputs, m) to weigh each output in its own way
+    row_sums : (outputs, rows), gains the sum over members of weight x distance
     slots : None, or (m,): row_sums is then 1-D, and each member's part goes in at its own offset
-    row_weights, column_sums : None, or (rows,) and (stop - start, outputs, COLUMN_LANES) float64,
-        whose lanes together gain the sum over rows of row weight x distance
+    row_weights, column_sums : None, or (rows,) or (outputs, rows), and (stop - start, outputs,
+        lanes), whose lanes together gain the sum over rows of row weight x distance. It has
+        COLUMN_LANES lanes in float64, and twice as many in float32.
     """
-    start = stop = types.intp
-    kinds = (
-        formula,
-        panel,
-        members,
-        weights,
-        start,
-        stop,
-        row_sums,
-        slots,
-        row_weights,
-        column_sums,
-    )
+    kinds = (panel, members, weights, types.intp, types.intp, row_sums)
+    kinds += (slots, row_weights, column_sums)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Sequence[ir.Value]
+    ) -> ir.Value:
         operands = [
-            context.make_array(kind)(context, builder, value)
+            _Array(context, builder, kind, value)
             if isinstance(kind, types.Array)
             else (None if kind == types.none else value)
-            for kind, value in zip(kinds[1:], arguments[1:], strict=True)
+            for kind, value in zip(kinds, values[1:], strict=True)
         ]
-        _Strip(builder, formula.formula, panel.dtype.bitwidth // 8, *operands).emit()
+        _Strip(builder, formula.formula, *operands).emit()
         return context.get_dummy_value()
 
-    return types.none(*kinds), generate
+    return types.none(formula, *kinds), generate
 
 
-strip: Any = intrinsic(_strip)
+strip: Callable[..., None] = intrinsic(_strip)
+
+
+class _Array:
+    """A contiguous array in the generated code."""
+
+    def __init__(
+        self, context: BaseContext, builder: ir.IRBuilder, kind: types.Array, value: ir.Value
+    ) -> None:
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data, self.layout = builder, array.data, kind.layout
+        self.shape = cgutils.unpack_tuple(builder, array.shape)
+        self.itemsize = context.get_abi_sizeof(array.data.type.pointee)
+        self.vector = Words if isinstance(kind.dtype, types.Integer) else Vector
+
+    def at(self, *indices: Index) -> ir.Value:
+        """Return an element's address. Indices of leading axes that the array lacks are dropped."""
+        places = [INDEX(i) if isinstance(i, int) else i for i in indices[-len(self.shape) :]]
+        axes = list(zip(self.shape, places, strict=True))
+        offset = INDEX(0)
+        for extent, place in axes[::-1] if self.layout == "F" else axes:
+            offset = self.builder.add(self.builder.mul(offset, extent), place)
+        return self.builder.gep(self.data, [offset])
+
+    def broadcast(self, lanes: int, *indices: Index) -> Vector:
+        return self.vector.splat(self.builder, self.builder.load(self.at(*indices)), lanes)
+
+    def vectors(self, lanes: int, row: Index) -> list[Vector]:
+        places = (self.at(row, v * lanes) for v in range(PANEL_VECTORS))
+        return [self.vector.load(self.builder, place, lanes) for place in places]
 
 
 class _Strip:
-    def __init__(self, builder: Any, formula: Formula, itemsize: int, *operands: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, formula: Formula, *operands: _Array | ir.Value):
         self.builder, self.formula = builder, formula
         self.panel, self.members, self.weights, self.start, self.stop = operands[:5]
         self.row_sums, self.slots, self.row_weights, self.column_sums = operands[5:]
-        self.single = itemsize == 4
-        self.lanes = VECTOR_BYTES // itemsize
-        self.int = self.start.type
-        height = builder.extract_value(self.panel.shape, 0)
-        self.features = builder.sub(height, self.int(formula.norms))
-        self.zero = Vector.splat(builder, self.panel.data.type.pointee(0), self.lanes)
+        self.lanes = VECTOR_BYTES // self.panel.itemsize
+        self.features = builder.sub(self.panel.shape[0], INDEX(formula.norms))
+        element = self.panel.data.type.pointee
+        self.single = element == ir.FloatType()
+        self.zero = self.panel.vector.splat(builder, element(0), self.lanes)
 
     def emit(self) -> None:
-        builder = self.builder
-        room = (REGISTERS - PANEL_VECTORS - 2) // PANEL_VECTORS
+        builder, formula = self.builder, self.formula
+        operands = (PANEL_VECTORS + 2) * max(width for width, _ in formula.stages)
+        room = (REGISTERS - operands) // PANEL_VECTORS // formula.totals
         # A long formula is bound by its own arithmetic, so a tall tile would only compile slowly.
-        height = 1 if self.formula.cost > 4 else room // self.formula.totals
-        rest = builder.sub(
-            self.stop, builder.urem(builder.sub(self.stop, self.start), self.int(height))
-        )
+        height = 1 if formula.cost > 4 else min(room, formula.tallest)
+        left_over = builder.urem(builder.sub(self.stop, self.start), INDEX(height))
+        rest = builder.sub(self.stop, left_over)
         for first, last, members in (self.start, rest, height), (rest, self.stop, 1):
-            with cgutils.for_range_slice(builder, first, last, self.int(members)) as (member, _):
-                self.tile([builder.add(member, self.int(j)) for j in range(members)])
+            with cgutils.for_range_slice(builder, first, last, INDEX(members)) as (member, _):
+                self.tile([builder.add(member, INDEX(j)) for j in range(members)])
 
-    def tile(self, members: list[Any]) -> None:
-        results = self.distances(members)
-        weights = [self.broadcast(self.weights, member) for member in members]
-        if self.slots is not None:
-            for place, (distance,) in enumerate(results):
-                j, v = divmod(place, PANEL_VECTORS)
-                slot = self.builder.load(self.at(self.slots, members[j]))
-                (distance * weights[j]).add_to(self.at(self.row_sums, slot, v * self.lanes))
-            return
+    def tile(self, members: list[ir.Value]) -> None:
+        builder, lanes, results = self.builder, self.lanes, self.distances(members)
         for output in range(self.formula.outputs):
             values = [result[output] for result in results]
-            for v in range(PANEL_VECTORS):
-                place = self.at(self.row_sums, self.int(output), v * self.lanes)
-                _dot(values[v::PANEL_VECTORS], weights).add_to(place)
-            if self.column_sums is None:
+            by_member = [values[j * PANEL_VECTORS :][:PANEL_VECTORS] for j in range(len(members))]
+            weights = [self.weights.broadcast(lanes, output, member) for member in members]
+            if self.slots is not None:
+                for member, weight, vectors in zip(members, weights, by_member, strict=True):
+                    slot = builder.load(self.slots.at(member))
+                    for v, vector in enumerate(vectors):
+                        place = self.row_sums.at(builder.add(slot, INDEX(v * lanes)))
+                        (vector * weight).add_to(place)
                 continue
-            row_weights = self.vectors(self.row_weights, self.int(0))
-            for j, member in enumerate(members):
-                total = _dot(values[j * PANEL_VECTORS : (j + 1) * PANEL_VECTORS], row_weights)
-                slot = self.builder.sub(member, self.start)
-                total.folded(COLUMN_LANES).add_to(
-                    self.at(self.column_sums, slot, output * COLUMN_LANES)
-                )
+            for v in range(PANEL_VECTORS):
+                _dot(values[v::PANEL_VECTORS], weights).add_to(self.row_sums.at(output, v * lanes))
+            if self.column_sums is not None:
+                row_weights = self.row_weights.vectors(lanes, output)
+                for member, vectors in zip(members, by_member, strict=True):
+                    place = self.column_sums.at(builder.sub(member, self.start), output, 0)
+                    total = _dot(vectors, row_weights)
+                    total.folded(VECTOR_BYTES // self.column_sums.itemsize).add_to(place)
 
-    def distances(self, members: list[Any]) -> Tile:
+    def distances(self, members: list[ir.Value]) -> Tile:
         formula = self.formula
         if formula.rescaled:
-            sizes = self.fold(members, 1, lambda _, *operands: Chebyshev().step(*operands))
-            sizes = [(size.max(size.limits.tiny),) for (size,) in sizes]
-            factors = [size.like(1) / size for (size,) in sizes]
-            totals = self.fold(
-                members, 1, lambda i, x, y, t: formula.step((x - y) * factors[i], self.zero, t)
-            )
-            return [(formula.finish(*t)[0] * s,) for t, (s,) in zip(totals, sizes, strict=True)]
-        totals = self.fold(members, formula.totals, lambda _, *operands: formula.step(*operands))
-        if formula.norms:
-            norms = self.operands(members, self.features)
-            totals = [(*total, *norm) for total, norm in zip(totals, norms, strict=True)]
-        return [formula.finish(*total) for total in totals]
+            return self.rescaled_distances(members)
+        starts = [formula.start(self.zero, *norms) for norms in self.norms(members)]
+        totals = self.fold(members, starts, formula.stages)
+        ends = zip(totals, self.norms(members), strict=True)
+        return [formula.finish(*total, *norms) for total, norms in ends]
 
-    def fold(self, members: list[Any], width: int, step: Callable[..., Totals]) -> Tile:
-        """Run `step` over all features. In float32, add short runs pairwise, to limit rounding."""
-        builder = self.builder
-        zeros = [(self.zero,) * width] * (len(members) * PANEL_VECTORS)
+    def rescaled_distances(self, members: list[ir.Value]) -> Tile:
+        formula = self.formula
+        zeros: Tile = [(self.zero,)] * (len(members) * PANEL_VECTORS)
+        sizes = [s.max(s.limits.tiny) for (s,) in self.fold(members, zeros, Chebyshev().stages)]
 
-        def one_feature(feature: Any, tile: Tile) -> Tile:
-            pairs = zip(self.operands(members, feature), tile, strict=True)
-            return [step(i, *operands, *totals) for i, (operands, totals) in enumerate(pairs)]
+        def step(x: Vector, y: Vector, total: Vector, factor: Vector) -> Totals:
+            return *formula.step((x - y) * factor, self.zero, total), factor
 
-        def in_runs(start: Any, stop: Any, runs: Sequence[int]) -> Tile:
-            if not runs:
-                return self.loop(start, stop, 1, zeros, one_feature)
+        totals = self.fold(members, [(self.zero, s.like(1) / s) for s in sizes], [(1, step)])
+        return [(formula.finish(t)[0] * s,) for (t, _), s in zip(totals, sizes, strict=True)]
 
-            def one_run(first: Any, tile: Tile) -> Tile:
-                end = builder.add(first, self.int(runs[0]))
-                end = builder.select(builder.icmp_signed("<", end, stop), end, stop)
-                parts = zip(tile, in_runs(first, end, runs[1:]), strict=True)
-                return [tuple(map(add, old, new)) for old, new in parts]
+    def fold(self, members: list[ir.Value], starts: Tile, stages: list[Stage]) -> Tile:
+        """Run the stages over all features."""
+        builder, stride = self.builder, sum(width for width, _ in stages)
 
-            return self.loop(start, stop, runs[0], zeros, one_run)
+        def one_turn(stages: list[Stage], feature: ir.Value, tile: Tile) -> Tile:
+            for width, step in stages:
+                pairs = zip(self.operands(members, feature, width), tile, strict=True)
+                tile = [step(*operands, *totals) for operands, totals in pairs]
+                feature = builder.add(feature, INDEX(width))
+            return tile
 
-        first, run = self.int(0), self.formula.run
+        def plainly(first: ir.Value, stop: ir.Value, tile: Tile) -> Tile:
+            if stride == 1:
+                return loop(builder, first, stop, 1, tile, partial(one_turn, stages))
+            # Features that do not fill a turn are left to the first stage.
+            rest = builder.sub(stop, builder.urem(builder.sub(stop, first), INDEX(stride)))
+            tile = loop_if_any(builder, first, rest, stride, tile, partial(one_turn, stages))
+            return loop_if_any(builder, rest, stop, 1, tile, partial(one_turn, stages[:1]))
+
         if not self.single:
-            return in_runs(first, self.features, [])
-        return self.choose(
-            builder.icmp_signed("<=", self.features, self.int(run)),
-            lambda: in_runs(first, self.features, []),
-            lambda: in_runs(first, self.features, [8 * run, run]),
-        )
+            return plainly(INDEX(0), self.features, starts)
+        return in_runs(builder, self.features, self.formula.run, starts, plainly)
 
-    def operands(self, members: list[Any], feature: Any) -> Tile:
-        """Return (x, y) for each place in the tile."""
-        parts = self.formula.parts
-        column = self.builder.mul(feature, self.int(parts))
-        columns = [self.builder.add(column, self.int(part)) for part in range(parts)]
-        xs = self.vectors(self.panel, feature)
-        ys = [[self.broadcast(self.members, member, c) for c in columns] for member in members]
-        return [(x, *y) for y in ys for x in xs]
+    def norms(self, members: list[ir.Value]) -> Tile:
+        return self.operands(members, self.features, self.formula.norms)
 
-    def loop(
-        self, start: Any, stop: Any, stride: int, tile: Tile, body: Callable[[Any, Tile], Tile]
-    ) -> Tile:
-        """Emit a loop that runs at least once and carries a tile."""
-        builder = self.builder
-        before, top = builder.block, builder.append_basic_block()
-        builder.branch(top)
-        builder.position_at_end(top)
-        index = builder.phi(self.int)
-        carried = self.merge(tile, before)
-        updated = body(index, carried)
-        following = builder.add(index, self.int(stride))
-        index.add_incoming(start, before)
-        index.add_incoming(following, builder.block)
-        self.merge(updated, builder.block, carried)
-        after = builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed("<", following, stop), top, after)
-        builder.position_at_end(after)
-        return updated
-
-    def choose(self, condition: Any, *branches: Callable[[], Tile]) -> Tile:
-        outcomes = []
-        with self.builder.if_else(condition) as arms:
-            for arm, branch in zip(arms, branches, strict=True):
-                with arm:
-                    outcomes.append((branch(), self.builder.block))
-        return self.merge(*outcomes[1], self.merge(*outcomes[0]))
-
-    def merge(self, tile: Tile, block: Any, phis: Tile | None = None) -> Tile:
-        """Make `tile` the value of some phi nodes when control comes from `block`."""
-        builder = self.builder
-        phis = phis or [tuple(Vector(builder, builder.phi(v.value.type)) for v in t) for t in tile]
-        for nodes, totals in zip(phis, tile, strict=True):
-            for node, total in zip(nodes, totals, strict=True):
-                node.value.add_incoming(total.value, block)
-        return phis
-
-    def at(self, array: Any, row: Any, column: Any = 0) -> Any:
-        """Return the address of an element of a C-ordered array; later axes count as columns."""
-        builder = self.builder
-        extents = cgutils.unpack_tuple(builder, array.shape)[1:]
-        first = builder.gep(array.data, [reduce(builder.mul, extents, row)])
-        return builder.gep(first, [self.int(column) if isinstance(column, int) else column])
-
-    def broadcast(self, array: Any, row: Any, column: Any = 0) -> Vector:
-        scalar = self.builder.load(self.at(array, row, column))
-        return Vector.splat(self.builder, scalar, self.lanes)
-
-    def vectors(self, array: Any, row: Any) -> list[Vector]:
-        places = (self.at(array, row, v * self.lanes) for v in range(PANEL_VECTORS))
-        return [Vector.load(self.builder, place, self.lanes) for place in places]
+    def operands(self, members: list[ir.Value], first: ir.Value, count: int) -> Tile:
+        """Return some features of x, then the same of y, for each place in the tile."""
+        builder, parts = self.builder, self.formula.parts
+        xs = [self.panel.vectors(self.lanes, builder.add(first, INDEX(f))) for f in range(count)]
+        column = builder.mul(first, INDEX(parts))
+        columns = [builder.add(column, INDEX(part)) for part in range(count * parts)]
+        ys = [[self.members.broadcast(self.lanes, j, c) for c in columns] for j in members]
+        return [(*(x[v] for x in xs), *y) for y in ys for v in range(PANEL_VECTORS)]
 
 
 def _dot(values: Sequence[Vector], weights: Sequence[Vector]) -> Vector:

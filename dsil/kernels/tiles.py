@@ -3,7 +3,7 @@
 import numpy as np
 
 from dsil.kernels.formulas import Formula
-from dsil.kernels.jit import frozen, jit, jit_sums
+from dsil.kernels.jit import frozen, jit
 from dsil.kernels.strip import COLUMN_LANES, PANEL_BYTES, strip
 
 MEMBER_BYTES = 2**18
@@ -19,7 +19,7 @@ def panel_rows(dtype: np.dtype) -> int:
 def pack(rows: np.ndarray) -> np.ndarray:
     """Transpose rows into panels, (panels, d, rows per panel). The last row pads the last panel."""
     width = panel_rows(rows.dtype)
-    panels = _aligned((-(-len(rows) // width), rows.shape[1], width), rows.dtype)
+    panels = aligned((-(-len(rows) // width), rows.shape[1], width), rows.dtype)
     _pack(frozen(rows), panels)
     return panels
 
@@ -41,11 +41,11 @@ def cluster_sums(
     """
     panels = pack(rows)
     count, _, width = panels.shape
-    sums = _aligned((len(edges) - 1, formula.outputs, count * width), np.dtype(float))
+    sums = aligned((len(edges) - 1, formula.outputs, count * width), np.dtype(float))
     if need is None and len(members) < TINY_CLUSTER * len(sums) and formula.outputs == 1:
         slots = np.repeat(np.arange(len(sums)) * (count * width), np.diff(edges))
         sums.fill(0)
-        weights = weights.astype(rows.dtype)
+        weights = _as_factors(weights, rows)
         _slotted_sums(
             formula, panels, frozen(members), weights, slots, _step(members), sums.ravel()
         )
@@ -61,11 +61,11 @@ def cluster_sums(
         formula,
         panels,
         frozen(members),
-        weights.astype(rows.dtype),
+        _as_factors(weights, rows),
         edges.astype(np.intp),
         np.ascontiguousarray(wanted),
         _step(members),
-        _aligned((formula.outputs, width), np.dtype(float)),
+        aligned((formula.outputs, width), np.dtype(float)),
         sums,
     )
     return sums[:, :, : len(rows)], pairs
@@ -87,10 +87,11 @@ def mutual_sums(
     """
     panels = pack(rows)
     count, _, width = panels.shape
-    padded = np.zeros((count, width), rows.dtype)
-    padded.flat[: len(rows)] = row_weights
+    padded = _as_factors(np.append(row_weights, np.zeros(-len(rows) % width)), rows).reshape(
+        count, width
+    )
     step = _step(members)
-    row_sums = _aligned((count, formula.outputs, width), np.dtype(float))
+    row_sums = aligned((count, formula.outputs, width), np.dtype(float))
     row_sums.fill(0)
     member_sums = np.zeros((formula.outputs, len(members)))
     _mutual_sums(
@@ -98,9 +99,9 @@ def mutual_sums(
         panels,
         padded,
         frozen(members),
-        weights.astype(rows.dtype),
+        _as_factors(weights, rows),
         triangle,
-        _aligned((step, formula.outputs, COLUMN_LANES), np.dtype(float)),
+        aligned((step, formula.outputs, COLUMN_LANES), np.dtype(float)),
         row_sums,
         member_sums,
     )
@@ -121,42 +122,31 @@ def triangle_pairs(rows: np.ndarray) -> int:
     return (len(rows) ** 2 + panels * width**2 + rest**2) // 2
 
 
-def diagonal_sums(formula: Formula, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def diagonal_sums(
+    formula: Formula, rows: np.ndarray, members: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """Sum each row's distances within its own panel: the pairs that a triangle leaves out."""
     panels = pack(rows)
     sums = np.zeros((len(panels), 1, panels.shape[2]))
-    _diagonal_sums(formula, panels, frozen(rows), weights.astype(rows.dtype), sums)
+    _diagonal_sums(formula, panels, frozen(members), _as_factors(weights, rows), sums)
     return sums.ravel()[: len(rows)]
 
 
-def centred(values: np.ndarray, centre: np.ndarray, factor: float) -> np.ndarray:
-    """Return factor x (values - centre), with |values - centre|^2 as a last column."""
-    out = np.empty((len(values), len(centre) + 1), values.dtype)
-    _centre(frozen(values), centre, values.dtype.type(factor), out)
-    return out
-
-
 def _step(members: np.ndarray) -> int:
-    # A member also costs up to 128 bytes of column sums. 12 is a multiple of most tile heights.
-    return 12 * max(4, MEMBER_BYTES // (members.shape[1] * members.itemsize + 128) // 12)
+    # A member also costs up to 128 bytes of column sums. Every tile's height divides 60.
+    return 60 * max(1, MEMBER_BYTES // (members.shape[1] * members.itemsize + 128) // 60)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _as_factors(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return weights in the type of the distances: that of the rows, or float64 for integers."""
+    return weights.astype(rows.dtype if rows.dtype.kind == "f" else float)
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Allocate on a cache line: a vector load that straddles two costs double."""
     size = np.multiply.reduce(shape) * dtype.itemsize
     raw = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
-
-
-@jit_sums
-def _centre(values: np.ndarray, centre: np.ndarray, factor: float, out: np.ndarray) -> None:
-    for i in range(len(values)):
-        norm = 0.0
-        for f in range(len(centre)):
-            offset = values[i, f] - centre[f]
-            out[i, f] = offset * factor
-            norm += np.float64(offset) * offset
-        out[i, -1] = norm
 
 
 @jit
@@ -244,7 +234,7 @@ def _mutual_sums(
         for p in range(len(panels)):
             start = max(low, (p + 1) * panels.shape[2]) if triangle else low
             if start < high:
-                own, sums, out = row_weights[p : p + 1], row_sums[p], lanes[start - low :]
+                own, sums, out = row_weights[p], row_sums[p], lanes[start - low :]
                 strip(formula, panels[p], members, weights, start, high, sums, None, own, out)
         for j in range(low, high):
             for o in range(outputs):

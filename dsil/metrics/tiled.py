@@ -1,13 +1,16 @@
 """Metrics that evaluate pairs with a compiled formula."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from dsil.kernels import sparse, tiles
-from dsil.kernels.formulas import Euclidean, EuclideanByProduct, Formula
+from dsil.kernels import products, sparse, tiles
+from dsil.kernels.formulas import Euclidean, Formula
+from dsil.kernels.products import ByProduct, Frame
 from dsil.metrics.base import Batch, Metric
+
+Need = np.ndarray | None
 
 
 @dataclass(kw_only=True, repr=False)
@@ -19,7 +22,7 @@ class Tiled(Metric):
     def __post_init__(self) -> None:
         self.cost = self.formula.cost * np.dtype(self.transform.dtype).itemsize / 4
 
-    def sums(self, rows: Batch, members: Batch, need: Any = None) -> tuple[np.ndarray, int]:
+    def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         sums, pairs = tiles.cluster_sums(
             self.formula, rows.values, members.values, members.weights, members.edges, need
         )
@@ -36,7 +39,7 @@ class Tiled(Metric):
         return far + self._near(rows), tiles.triangle_pairs(rows.values)
 
     def _near(self, rows: Batch) -> np.ndarray:
-        return tiles.diagonal_sums(self.formula, rows.values, rows.weights)
+        return tiles.diagonal_sums(self.formula, rows.values, rows.values, rows.weights)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -49,11 +52,11 @@ class TiledEuclidean(Tiled):
 
     formula: Formula = field(default_factory=Euclidean)
 
-    def sums(self, rows: Batch, members: Batch, need: Any = None) -> tuple[np.ndarray, int]:
+    def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         if not _product_pays(rows, members) or (need is not None and need.mean() < 0.5):
             return super().sums(rows, members, need)
         x, y = _operands(rows, members)
-        formula, edges = EuclideanByProduct(), members.edges
+        formula, edges = ByProduct(), members.edges
         sums, pairs = tiles.cluster_sums(formula, x, y, members.weights, edges, need)
         return self._repaired(sums, x[:, -1], rows, members), pairs
 
@@ -61,7 +64,7 @@ class TiledEuclidean(Tiled):
         if not _product_pays(left, right):
             return super().mutual(left, right)
         x, y = _operands(left, right)
-        ours, theirs = tiles.mutual_sums(EuclideanByProduct(), x, left.weights, y, right.weights)
+        ours, theirs = tiles.mutual_sums(ByProduct(), x, left.weights, y, right.weights)
         return (
             self._repaired(ours[None], x[:, -1], left, right)[0],
             self._repaired(theirs[None], y[:, -1], right, left)[0],
@@ -71,15 +74,18 @@ class TiledEuclidean(Tiled):
         if not _product_pays(rows, rows):
             return super().within(rows)
         x, y = _operands(rows, rows)
-        sums = tiles.triangle_sums(EuclideanByProduct(), x, y, rows.weights)
-        sums[0] += self._near(rows)  # by differences, so that a row is at exactly 0 from itself
+        sums = tiles.triangle_sums(ByProduct(), x, y, rows.weights)
+        # By differences, so that a row is at exactly 0 from itself.
+        sums[0] += self._near(rows) / math.sqrt(2)
         return self._repaired(sums[None], x[:, -1], rows, rows)[0], tiles.triangle_pairs(
             rows.values
         )
 
-    def _repaired(self, sums: np.ndarray, norms: np.ndarray, rows: Batch, members: Batch) -> Any:
-        """Take (clusters, 2, rows), the sums of d and of 1 / d, and return the first, made safe."""
-        distances, harmed = sums[:, 0], _harmed(sums[:, 0], sums[:, 1], norms)
+    def _repaired(
+        self, sums: np.ndarray, norms: np.ndarray, rows: Batch, members: Batch
+    ) -> np.ndarray:
+        """Take (clusters, 2, rows), the sums of `ByProduct`. Return safe sums of distances."""
+        distances, harmed = sums[:, 0] * math.sqrt(2), _harmed(sums[:, 0], sums[:, 1], norms)
         redo = np.flatnonzero(harmed.any(axis=0))
         if len(redo):
             again = super().sums(rows.take(redo), members, harmed[:, redo])[0]
@@ -93,14 +99,17 @@ def _product_pays(rows: Batch, members: Batch) -> bool:
     return many and d >= (24 if clusters == 1 else 64)
 
 
+def frame_of(members: Batch) -> Frame:
+    """Any point near the middle will do for a centre, but each cluster's columns must be seen."""
+    golden = np.arange(max(128, 8 * len(members.edges))) * 0.6180339887 % 1  # follows no period
+    return Frame.of(members.values[(golden * len(members)).astype(int)])
+
+
 def _operands(rows: Batch, members: Batch) -> tuple[np.ndarray, np.ndarray]:
-    sample = members.values[:: len(members) // 256]  # any point near the middle will do
-    centre = sample.mean(axis=0, dtype=float)
-    # Columns that repeat each other would round the same way every time, and the errors would pile
-    # up. A slightly different centre for each makes them cancel like noise.
-    jitter = np.sin(np.arange(len(centre)) ** 2) / 64
-    centre = (centre + jitter * np.abs(sample[::8] - centre).mean(axis=0)).astype(sample.dtype)
-    return tiles.centred(rows.values, centre, 1), tiles.centred(members.values, centre, -2)
+    frame = frame_of(members)
+    layout = frame.centre, frame.moves()
+    y = products.centred(members.values, *layout)
+    return y if rows is members else products.centred(rows.values, *layout), y
 
 
 def _harmed(distances: np.ndarray, inverses: np.ndarray, norms: np.ndarray) -> np.ndarray:
@@ -128,7 +137,7 @@ class SparsePairs(Metric):
     algorithm = "sparse pairs"
     symmetric = True
 
-    def sums(self, rows: Batch, members: Batch, need: Any = None) -> tuple[np.ndarray, int]:
+    def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         return self._both(rows, members)[0], len(rows) * len(members)
 
     def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
