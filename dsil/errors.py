@@ -2,7 +2,8 @@
 
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from types import ModuleType
 
@@ -27,6 +28,15 @@ class NoSilhouetteError(InputError):
     def __init__(self, message: str, reason: str = "") -> None:
         super().__init__(message)
         self.reason = reason
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Say which argument a refusal is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"in {place}, {error}") from None
 
 
 class RunError(RuntimeError):

@@ -45,6 +45,8 @@ class Tuning:
     shortest_pair_task: float = 5e7
     duplicates_job: float = 2e10
     """Less work does not repay the search for equal rows."""
+    tree_job: float = 1e11
+    """Less work does not repay loading the tree's kernels."""
     one_call: int = 2048
     """Up to this many members in all, one call sums every cluster."""
     large_cluster: int = 256

@@ -16,7 +16,15 @@ STEP = 2**16
 """Rows at a time, so that no temporary grows with n."""
 
 
-def assemble(survey: Survey, scores: Scores, about: About, runner: Runner) -> Result:
+def assemble(
+    survey: Survey,
+    scores: Scores,
+    about: About,
+    runner: Runner,
+    *,
+    blocks_total: int,
+    blocks_reused: int,
+) -> Result:
     """Finish scores in the input's order. Their arrays become the result's."""
     job, metric = survey.job, survey.metric
     if survey.equal_to is not None:
@@ -46,12 +54,14 @@ def assemble(survey: Survey, scores: Scores, about: About, runner: Runner) -> Re
         ids=job.ids,
         about=about,
         pairs_evaluated=pairs,
+        blocks_total=blocks_total,
+        blocks_reused=blocks_reused,
         rows=job.rows.numbers,
         grid=job.grid,
         group_names=None if job.groups is None else job.groups.names,
         group_codes=None if job.groups is None else job.groups.codes,
     )
-    return describe_columns(result, job, runner) if job.describe_columns else result
+    return describe_columns(result, job, runner) if job.describe_columns and job.schema else result
 
 
 def checked_silhouettes(

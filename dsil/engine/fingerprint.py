@@ -7,6 +7,7 @@ import numpy as np
 
 from dsil.engine.job import Points
 from dsil.engine.survey import Survey
+from dsil.metrics.keywords import by_name
 
 
 def fingerprint(survey: Survey) -> dict[str, object]:
@@ -49,10 +50,12 @@ def _features(points: Points, digest: int) -> str:
 
 
 def _plain(value: object) -> np.ndarray | None:
+    if named := by_name(value):
+        return np.array([f"{name}: {number}" for name, number in named.items()])
     try:
         return None if value is None else np.array(value, float).ravel()
     except (TypeError, ValueError):  # column names
-        return np.array([repr(value)])
+        return np.array(value, str).ravel()
 
 
 def _digest(*arrays: np.ndarray | None) -> str:

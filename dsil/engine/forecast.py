@@ -82,6 +82,9 @@ def _trial(plan: RunPlan, runner: Runner) -> tuple[planning.Blocks, float, float
 
     work = members.n ** strategy.growth[1] * facts.pair_work
     rows = max(1, min(int(TRIAL_WORK / work), 4096, queries.n // 32))
+    if strategy.tried_by_the_block:
+        batch = min(plan.step, facts.queries.n // len(plan.blocks))
+        rows = max(1, batch * queries.n // facts.queries.n)
     shared = runner.share(model.scorer), model.members, asked.layout
     starts = np.linspace(0, queries.n - rows, 7).astype(int).tolist()
     calls = [(*shared, (i, i + rows), small.step) for i in starts]

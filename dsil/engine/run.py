@@ -58,13 +58,11 @@ def follow(plan: RunPlan, runner: Runner, store: "Store | None" = None) -> Resul
         queries = stage(facts.queries, strategy.grouped, plan.sizing, runner, are_members=False)
     model = strategy.fit(plan, members, queries, runner, store)
     scores, blocks, reused = score(plan, model, queries, runner, store)
-    about = replace(
-        facts.job.about, largest_error=model.largest_error, rows_checked=model.rows_checked
-    )
+    about = facts.job.about
+    if model.largest_error is not None:
+        about = replace(about, largest_error=model.largest_error, rows_checked=model.rows_checked)
     del members, queries, model  # the grouped copy makes room for s
-    return replace(
-        assemble(facts, scores, about, runner), blocks_total=blocks, blocks_reused=reused
-    )
+    return assemble(facts, scores, about, runner, blocks_total=blocks, blocks_reused=reused)
 
 
 def require_memory(jobs: Iterable[Job], source: Source, runner: Runner) -> None:

@@ -13,7 +13,7 @@ from dsil.engine.job import Job, Points
 from dsil.engine.reductions import BETWEEN, Nearest, Question, Reduction
 from dsil.engine.runner import Runner
 from dsil.engine.staging import over_rows
-from dsil.errors import InputError, NoSilhouetteError
+from dsil.errors import InputError, NoSilhouetteError, errors_in
 from dsil.labels import LEFT_OUT, Labels, encode
 from dsil.metrics import precomputed
 from dsil.metrics.base import Metric
@@ -60,17 +60,19 @@ class Survey:
 
 def survey(job: Job, runner: Runner, *, digest: bool = False) -> Survey:
     """Check a job. With `digest`, also hash its features, for the fingerprint of a store."""
-    (job.reference or job.rows).require_clusters()
+    if job.reference is None:
+        job.rows.require_clusters()
     sketch = _may_merge(job, runner)
     rows, findings = inspected(job.rows, job, runner, digest, sketch)
-    about = replace(job.about, n_missing=job.about.n_missing + job.rows.n - rows.n)
-    job = replace(job, rows=rows, about=about)
+    if dropped := job.rows.n - rows.n:
+        job = replace(
+            job, rows=rows, about=replace(job.about, n_missing=job.about.n_missing + dropped)
+        )
     members, digests, groups, equal_to = rows, [findings.digest], None, None
     if job.reference is not None:
-        try:
+        with errors_in("the reference"):
             members, theirs = inspected(job.reference, job, runner, digest)
-        except InputError as error:
-            raise InputError(f"in the reference, {error}") from None
+            members.require_clusters()
         job = replace(job, reference=members)
         findings, digests = findings + theirs, [*digests, theirs.digest]
     members.require_clusters()

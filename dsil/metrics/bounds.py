@@ -33,9 +33,7 @@ TABLE_CELLS = 2**17
 
 @dataclass(frozen=True, repr=False)
 class Bounds:
-    """Every array has an entry per cluster."""
-
-    centroids: Centroids
+    """Every field has an entry per cluster."""
 
     @classmethod
     def of(cls, metric: Metric, batches: Batches, sizes: np.ndarray, ranks: np.ndarray) -> Self:
@@ -48,15 +46,6 @@ class Bounds:
 
     def screen(self, metric: Metric, rows: Batch) -> Screened:
         """Return which clusters may be each row's nearest, (k, rows), and an upper bound on b."""
-        k = len(self.centroids.clusters)
-        step = max(1, TABLE_CELLS // k // 64) * 64
-        need, upper = np.empty((k, len(rows)), bool), np.empty(len(rows))
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            need[:, part], upper[part] = self._screen(metric, rows.values[part], rows.codes[part])
-        return need, upper
-
-    def _screen(self, metric: Metric, values: np.ndarray, codes: np.ndarray) -> Screened:
         raise NotImplementedError
 
     def lower(self, metric: Metric, values: np.ndarray, cluster: int) -> np.ndarray:
@@ -69,7 +58,26 @@ class Bounds:
 
 
 @dataclass(frozen=True, repr=False)
-class MomentBounds(Bounds):
+class CentroidBounds(Bounds):
+    """Bounds that start from a row's distances to all centroids."""
+
+    centroids: Centroids
+
+    def screen(self, metric: Metric, rows: Batch) -> Screened:
+        k = len(self.centroids.clusters)
+        step = max(1, TABLE_CELLS // k // 64) * 64
+        need, upper = np.empty((k, len(rows)), bool), np.empty(len(rows))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            need[:, part], upper[part] = self._screen(metric, rows.values[part], rows.codes[part])
+        return need, upper
+
+    def _screen(self, metric: Metric, values: np.ndarray, codes: np.ndarray) -> Screened:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class MomentBounds(CentroidBounds):
     """Euclidean bounds, from the mean m and the variance v of the squared distance to a member.
 
     With y a member and q the row, both less the centroid, and r = |y|^2:
@@ -156,7 +164,7 @@ class MomentBounds(Bounds):
 
 
 @dataclass(frozen=True, repr=False)
-class ConvexBounds(Bounds):
+class ConvexBounds(CentroidBounds):
     """For a distance that is convex, as every norm is: the mean is at least that to the centroid.
 
     By the triangle inequality it is at most that plus the radius, times the formula's `stretch`.

@@ -2,14 +2,25 @@
 
 from dsil.engine.strategies.base import RunPlan, Strategy
 from dsil.engine.strategies.centroids import Centroid
+from dsil.engine.strategies.columns import SortedColumns
 from dsil.engine.strategies.matrix import Matrix
 from dsil.engine.strategies.pairs import Pairs
 from dsil.engine.strategies.representatives import Medoids, Simplified
 from dsil.engine.strategies.table import Table
+from dsil.engine.strategies.tree import Tree
 from dsil.engine.survey import Survey
 from dsil.planning import Machine
 
-STRATEGIES: list[type[Strategy]] = [Simplified, Medoids, Matrix, Table, Centroid, Pairs]
+STRATEGIES: list[type[Strategy]] = [
+    Simplified,
+    Medoids,
+    Matrix,
+    Table,
+    Centroid,
+    SortedColumns,
+    Tree,
+    Pairs,
+]
 """A job gets the first that serves it."""
 
 

@@ -56,6 +56,8 @@ class Strategy(ABC):
     """The powers of n with which the time to fit, and then the time for each row, grow."""
     can_be_tried = True
     """Whether a sample of the rows is a smaller job of the same kind, for `dsil.plan` to time."""
+    tried_by_the_block = False
+    """Whether a row costs less in a larger batch, so that a trial's batches must be to scale."""
 
     def __init__(self, survey: Survey, machine: Machine) -> None:
         self.survey, self.machine, self.metric = survey, machine, survey.metric

@@ -90,13 +90,19 @@ class Pairs(Strategy):
 
     def fit_bounds(self, plan: RunPlan, members: Staged, runner: Runner) -> Bounds:
         assert self.metric.bounds is not None
-        sizes, n, d, machine = self.members.sizes, self.members.n, self.survey.d, self.machine
-        ranks = planning.axes_per_cluster(sizes, d, plan.sizing.spare // machine.threads)
-        edges, rows = np.append(0, np.cumsum(sizes)), max(2**18 // d, n // (8 * machine.slots))
-        cuts = edges.searchsorted(planning.even_blocks(n, rows, edges).cuts).tolist()
+        spare = plan.sizing.spare // self.machine.threads
+        ranks = planning.axes_per_cluster(self.members.sizes, self.survey.d, spare)
         shared = runner.share(self.metric), members.layout
-        calls = [(*shared, i, j, ranks[i:j].astype(np.int16)) for i, j in pairwise(cuts)]
+        calls = [(*shared, i, j, ranks[i:j].astype(np.int16)) for i, j in self.cluster_ranges()]
         return self.metric.bounds.joined(runner.map("bounding", _bound, calls))
+
+    def cluster_ranges(self) -> list[tuple[int, int]]:
+        """Cut the clusters into runs of about equal size, a few for each slot."""
+        n, edges = self.members.n, np.append(0, np.cumsum(self.members.sizes))
+        rows = max(2**18 // self.survey.d, n // (8 * self.machine.slots))
+        return list(
+            pairwise(edges.searchsorted(planning.even_blocks(n, rows, edges).cuts).tolist())
+        )
 
     @property
     def _shares_distances(self) -> bool:
