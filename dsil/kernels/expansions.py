@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from dsil.kernels.boxes import TAG, Boxes, Pairs
 from dsil.kernels.jit import jit, jit_sums
 from dsil.kernels.polynomials import Polynomials, Terms
-from dsil.kernels.tiles import _aligned as aligned
+from dsil.kernels.tiles import aligned
 from dsil.kernels.vector import VECTOR_BYTES, Vector
 
 POINTS = 512

@@ -113,7 +113,7 @@ def _rules(d: int, itemsize: int) -> Rules:
         steps=CORNERS[:, :d] @ (2 * REACH + 1) ** np.arange(d),
         claims=claims / claims[around].sum(),
         pair_costs=distances_per_cycle * (products / 8 + 3 * counts + 30),
-        point_costs=distances_per_cycle * counts / 4 / 3**d,  # a box's pairs share its moments
+        point_costs=distances_per_cycle * counts / 8 / 3**d,  # a box's pairs share its moments
         leaf=LEAF_DISTANCES[d, itemsize],
     )
 

@@ -16,7 +16,7 @@ from dsil.metrics.tiled import TiledEuclidean
 from dsil.metrics.tree import TreeEuclidean, tree_pays
 from dsil.planning import MB, Blocks, Machine
 
-ROW_BYTES = {2: 450, 3: 700}
+ROW_BYTES = {2: 400, 3: 500}
 """By the number of features: what a task holds for one row and one member, with their boxes."""
 TABLE_BYTES = {2: 2 * MB, 3: 50 * MB}
 """The polynomials, while they are being computed."""
