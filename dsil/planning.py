@@ -197,10 +197,11 @@ def even_blocks(n: int, rows: int, edges: np.ndarray | None = None) -> Blocks:
     return Blocks(cuts.tolist(), [])
 
 
-def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray) -> Blocks:
+def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray, tall: int = 0) -> Blocks:
     """Cut grouped rows into blocks, and pair up those of one cluster.
 
-    Large clusters, and those listed in `apart`, share no block with another.
+    Large clusters, and those listed in `apart`, share no block with another. A cluster of
+    `tall` rows or more, if that is given, is cut into the largest blocks there are.
     """
     edges = np.concatenate(([0], np.cumsum(sizes)))
     alone = sizes >= max(min(1024, rows), rows // 4)
@@ -210,7 +211,8 @@ def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray) -> Blocks:
     cuts: list[int] = []
     whole_clusters = []
     for c in np.flatnonzero(starts_block).tolist():
-        starts = even_blocks(sizes[c], rows).cuts[:-1] if alone[c] else [0]
+        most = BLOCK_ROWS if 0 < tall <= sizes[c] else rows
+        starts = even_blocks(sizes[c], most).cuts[:-1] if alone[c] else [0]
         if alone[c]:
             whole_clusters.append(range(len(cuts), len(cuts) + len(starts)))
         cuts += [int(edges[c]) + start for start in starts]

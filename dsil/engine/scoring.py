@@ -20,7 +20,7 @@ def score(
 ) -> tuple[Scores, int, int]:
     """Return the scores, NaN and -1 for rows left out; the blocks; and those from checkpoints."""
     points, metric = queries.points, plan.survey.metric
-    blocks = pair_clusters(plan.blocks, points.sizes, model.gains)
+    blocks = pair_clusters(model.blocks or plan.blocks, points.sizes, model.gains)
     if store is not None:
         way = type(plan.strategy).__name__, metric.algorithm, metric.exponent, points.n
         blocks = retrying(store.begin, blocks, [*way, plan.strategy.grouped])

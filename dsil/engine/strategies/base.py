@@ -40,6 +40,8 @@ class Model:
     """What the scorer is given to measure distances to."""
     gains: dict[tuple[int, int], float] = field(default_factory=dict)
     """See `planning.pair_clusters`."""
+    blocks: Blocks | None = None
+    """Replaces the plan's, where fitting has shown that another way is quicker."""
     pairs: int = 0
     """The distances that fitting evaluated."""
     largest_error: float | None = None

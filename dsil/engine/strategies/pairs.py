@@ -15,6 +15,7 @@ from dsil.engine.strategies.race import Race
 from dsil.engine.survey import Survey
 from dsil.metrics.base import Batch, Metric
 from dsil.metrics.bounds import Bounds
+from dsil.metrics.integers import FEWEST_MEMBERS, RoundedEuclidean
 from dsil.planning import Blocks, Machine, Sizing
 
 BOUND_TABLES = 10
@@ -68,7 +69,10 @@ class Pairs(Strategy):
         if not self._shares_distances:
             return planning.even_blocks(n, rows)
         apart = np.array([c for clusters in self._pairable() for c in clusters], int)
-        return planning.cluster_blocks(self.members.sizes, rows, apart)
+        # Rounded products need many members in a call, and are worth it while every slot has work.
+        rounds = isinstance(self.metric, RoundedEuclidean) and not machine.tuning.block_rows
+        tall = FEWEST_MEMBERS if rounds and 2 * n >= machine.slots * planning.BLOCK_ROWS else 0
+        return planning.cluster_blocks(self.members.sizes, rows, apart, tall)
 
     def fit(
         self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
