@@ -93,10 +93,6 @@ def natural(text: str) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], text
 
 
-def reading_order(names: np.ndarray) -> np.ndarray:
-    return np.arange(len(names))
-
-
 def is_missing(value: object) -> bool:
     """Tell whether a single Python object stands for no value: None, NaN, or pandas' NA."""
     na = getattr(sys.modules.get("pandas"), "NA", None)

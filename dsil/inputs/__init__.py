@@ -5,6 +5,6 @@ that for Python objects and `formats` for paths, each from one table and with la
 that a library is loaded only when its data turns up. `loading` then works on nodes alone.
 """
 
-from dsil.inputs.loading import Inputs, load
+from dsil.inputs.loading import Inputs, label_columns, load
 
-__all__ = ["Inputs", "load"]
+__all__ = ["Inputs", "label_columns", "load"]

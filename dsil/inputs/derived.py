@@ -1,71 +1,69 @@
-"""Sources that are computed from another as they are read."""
+"""Sources that are computed as they are read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import isqrt
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dsil.errors import InputError
-from dsil.inputs.source import Rows, Source, stack
+from dsil.inputs.source import Rows, Source, readable, stack
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 
-class MappedSource(Source):
-    """A source with a function applied to each value; the function must pickle."""
+class DaskSource(Source):
+    """A 2-D Dask array of known chunk sizes."""
 
-    def __init__(self, inner: Source, function: Callable[[Rows], Rows], dtype: np.dtype) -> None:
-        self._inner, self._function = inner, function
-        self.shape, self.dtype, self.name = inner.shape, dtype, inner.name
+    deferred = True
+
+    def __init__(self, array: "da.Array", name: str) -> None:
+        self.name, self.dtype = name, readable(array.dtype)
+        self.shape = (int(array.shape[0]), int(array.shape[1]))
+        self.edges = np.unique(np.cumsum((0, *array.chunks[0])))
+        self._array = array.astype(self.dtype)
+
+    def read(self, start: int, stop: int) -> Rows:
+        return np.asarray(self._array[start:stop].compute(), self.dtype)
+
+    def take(self, rows: np.ndarray) -> Rows:
+        return np.asarray(self._array[rows].compute(), self.dtype)
+
+    def to_dask(self) -> "da.Array":
+        return self._array
+
+
+class NarrowedSource(Source):
+    """Some columns of a source, by their numbers. `nonzeros` is an upper bound."""
+
+    def __init__(self, inner: Source, columns: np.ndarray) -> None:
+        self._inner, self._columns = inner, columns
+        self._step = max(1, 2**26 // inner.row_bytes)
+        self.shape, self.dtype, self.name = (inner.shape[0], len(columns)), inner.dtype, inner.name
         self.nonzeros, self.edges = inner.nonzeros, inner.edges
         self.resident, self.deferred = inner.resident, inner.deferred
 
-    def read(self, start: int, stop: int) -> Rows:
-        return self._function(self._inner.read(start, stop))
-
-    def scan(self, start: int, stop: int, step: int) -> Iterator[Rows]:
-        return map(self._function, self._inner.scan(start, stop, step))
-
-    def take(self, rows: np.ndarray) -> Rows:
-        return self._function(self._inner.take(rows))
-
-    def to_dask(self) -> Any:
-        array = self._inner.to_dask()
-        return None if array is None else self._on_dask(array)
-
-    def absent_rows(self) -> tuple[int, int] | None:
-        return self._inner.absent_rows()
-
-    def _on_dask(self, array: Any) -> Any:
-        return array.map_blocks(self._function, meta=np.empty((0, 0), self.dtype))
-
-
-class NarrowedSource(MappedSource):
-    """Some columns of a source, given by ascending numbers. `nonzeros` is an upper bound."""
-
-    def __init__(self, inner: Source, columns: np.ndarray) -> None:
-        super().__init__(inner, self._narrow, inner.dtype)
-        self._columns = columns
-        self._step = max(1, 2**26 // inner.row_bytes)
-        self.shape = (inner.shape[0], len(columns))
-
     # The caller sized its request by the narrow rows, so the wide ones come a few at a time.
     def read(self, start: int, stop: int) -> Rows:
-        return stack(list(self.scan(start, stop, self._step)) or [super().read(start, stop)])
+        parts = list(self.scan(start, stop, self._step))
+        return stack(parts) if parts else self._narrow(self._inner.read(start, stop))
 
     def scan(self, start: int, stop: int, step: int) -> Iterator[Rows]:
-        return super().scan(start, stop, min(step, self._step))
+        return map(self._narrow, self._inner.scan(start, stop, min(step, self._step)))
 
     def take(self, rows: np.ndarray) -> Rows:
         groups = np.split(rows, range(self._step, len(rows), self._step))
         return stack([self._narrow(self._inner.take(group)) for group in groups])
 
+    def to_dask(self) -> "da.Array | None":
+        array = self._inner.to_dask()
+        return None if array is None else array[:, self._columns]
+
     def _narrow(self, values: Rows) -> Rows:
         if isinstance(values, np.ndarray):
             return values.take(self._columns, axis=1)  # unlike indexing, this keeps C order
-        return values[:, self._columns]
-
-    def _on_dask(self, array: Any) -> Any:
-        return array[:, self._columns]
+        return values[:, self._columns].sorted_indices()
 
 
 class CondensedSource(Source):

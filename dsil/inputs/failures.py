@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 RETRY_DELAYS = (0.2, 1, 3, 10)
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ValueError)
+LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 DAMAGED = (ValueError, LookupError, TypeError, EOFError, RuntimeError, BadZipFile, zlib.error)
 TRANSPORTS = {"aiohttp", "azure", "botocore", "gcsfs", "google"}
 """The packages whose errors fsspec's file systems let through. Those are not OSErrors."""
@@ -45,7 +45,7 @@ def may_pass(error: BaseException) -> bool:
         return status >= 500 or status in (408, 429)
     lasting = getattr(error, "errno", None) in (*FULL, errno.EROFS, errno.ENAMETOOLONG)
     forbidden = str(error).startswith("Forbidden")  # a bare OSError, from gcsfs
-    return not (lasting or forbidden or isinstance(error, LASTING))
+    return not (lasting or forbidden or isinstance(error, (*LASTING, ValueError)))
 
 
 def is_absent(error: BaseException) -> bool:
@@ -90,7 +90,8 @@ def reading(name: object) -> Iterator[None]:
         cause = redact(f"{type(error).__name__}: {error}").splitlines()[0][:300]
         # h5py and Arrow report bad content as an OSError, but one that no system call raised.
         content = isinstance(error, OSError) and not error.errno and "://" not in str(name)
-        if isinstance(error, (*DAMAGED, BadGzipFile)) or (content and may_pass(error)):
+        damaged = isinstance(error, DAMAGED) and not isinstance(error, LASTING)
+        if damaged or isinstance(error, BadGzipFile) or (content and may_pass(error)):
             remedy = "Check that it is whole, and in the format that its name says"
         elif not is_storage_error(error):
             raise

@@ -1,37 +1,33 @@
-"""pandas, Polars and Dask data frames, and their series."""
+"""pandas and Dask data frames, and their series."""
 
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import psutil
 
 from dsil.inputs.arrays import Array
-from dsil.inputs.dask_arrays import DaskSource
-from dsil.inputs.nodes import Node
-from dsil.inputs.source import Source
-from dsil.inputs.tables import HEAD, INDEX_NAMES, Table, row_type, side_by_side
+from dsil.inputs.derived import DaskSource
+from dsil.inputs.failures import reading
+from dsil.inputs.fields import HEAD, Field, row_type
+from dsil.inputs.nodes import Index, Node
+from dsil.inputs.settings import settings
+from dsil.inputs.source import Rows, Source
+from dsil.inputs.tables import INDEX_NAMES, Table
+from dsil.labels import Values
 
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
 
-def from_pandas(value: Any, name: str) -> Node:
-    if not hasattr(value, "iloc"):  # an Index, a Categorical or another bare array
-        import pandas
-
-        return Array(_values(pandas.Series(value)), name)
-    return _table_or_column(PandasTable, value, name)
-
-
-def from_polars(value: Any, name: str) -> Node:
-    value = value.collect() if hasattr(type(value), "collect") else value
-    return _table_or_column(PolarsTable, value, name)
-
-
-def from_dask(value: Any, name: str) -> Node:
-    return _table_or_column(DaskTable, value, name)
+MAX_GATHERED = 10**9
+"""The most bytes of a Dask frame that are kept in this process."""
 
 
 class PandasTable(Table):
-    def __init__(self, frame: Any, name: str) -> None:
+    def __init__(self, frame: "pd.DataFrame", name: str) -> None:
         self._frame, self.name = frame, name
         self._positions = _positions(frame.columns)
         self.index_names = [column for column in self._positions if column in INDEX_NAMES]
@@ -41,80 +37,105 @@ class PandasTable(Table):
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.index_names, *self._positions]))
 
-    def column(self, name: str) -> Any:
-        return _values(self._series(name))
+    def column(self, name: str) -> Values:
+        return _values(self._series(name), f"{self.name}/{name}")
 
-    def index(self) -> Any:
+    def head(self, name: str) -> Values:
+        return _values(self._series(name).iloc[:HEAD], f"{self.name}/{name}")
+
+    def index(self) -> "Index | None":
         return self._frame.index
 
-    def _series(self, name: str) -> Any:
+    def _series(self, name: str) -> "pd.Series":
         if name not in self._positions:
             return self._frame.index.to_series()
         return self._frame.iloc[:, self._positions[name]]
 
 
 class DaskTable(PandasTable):
-    def column(self, name: str) -> Any:
-        return _values(self._series(name).compute())
+    """A Dask frame, computed once if it fits in memory.
 
-    def index(self) -> Any:
+    Of a larger one, that pass keeps the first rows, the index and, if they fit, the columns that
+    could be labels. The features are computed again as they are read.
+    """
+
+    def __init__(self, frame: "dd.DataFrame", name: str) -> None:
+        import dask
+        import pandas
+
+        super().__init__(frame._meta, name)
+        self._parts = frame.to_delayed()
+        memory = settings.get().memory or psutil.virtual_memory().available
+        share = min(memory // 4, MAX_GATHERED) // len(self._parts)
+        tasks = (dask.delayed(_keep)(part, share) for part in self._parts)
+        kept, heads = zip(*dask.compute(*tasks), strict=True)
+        self._lengths = list(map(len, kept))
+        self._frame = pandas.concat(kept, join="inner")
+        self._head = PandasTable(next(filter(len, heads), heads[0]), name)
+        self._whole = self._frame.shape[1] == len(self._positions)
+
+    def head(self, name: str) -> Values:
+        return super().head(name) if self._is_kept(name) else self._head.column(name)
+
+    def index(self) -> "Index | None":
         # A reader numbers the rows of each partition from 0, and those numbers identify nothing.
-        return self._index if self._index.name or self._index.is_unique else None
+        index = self._frame.index
+        return index if index.name or index.is_unique else None
 
-    def sample(self, name: str) -> np.ndarray | None:
-        sample = self._head.numbers(name)
-        dtype = self._series(name).dtype
-        gaps_may_follow = not isinstance(dtype, np.dtype) and dtype.kind in "biu"
-        return sample.astype(float) if sample is not None and gaps_may_follow else sample
+    def field(self, name: str) -> Field | None:
+        if self._is_kept(name):
+            return super().field(name)
+        if (sample := self._head.numbers(name)) is None:
+            return None
+        plain = self._head._series(name).dtype == sample.dtype
+        return Field.of_numbers(name, sample, sample.dtype.kind != "f" and not plain)
 
-    def rows(self, samples: dict[str, np.ndarray]) -> Source:
+    def rows(self, fields: Sequence[Field]) -> Source:
         import dask
         import dask.array as da
 
-        width, dtype = row_type(list(samples.values()))
-        parts = self._frame.iloc[:, [self._positions[name] for name in samples]].to_delayed()
-        lengths = dask.compute(*map(dask.delayed(len), parts))
+        if self._whole:
+            return super().rows(fields)
+        width, dtype = row_type(fields)
         blocks = [
-            da.from_delayed(dask.delayed(_matrix)(part, self.name, dtype), (length, width), dtype)
-            for part, length in zip(parts, lengths, strict=True)
-            if length
+            da.from_delayed(dask.delayed(_matrix)(part, self.name, fields), (n, width), dtype)
+            for part, n in zip(self._parts, self._lengths, strict=True)
+            if n
         ]
-        array = da.concatenate(blocks) if blocks else da.empty((0, width), dtype=dtype)
-        return DaskSource(array, self.name)
+        return DaskSource(da.concatenate(blocks), self.name)
 
-    @cached_property
-    def _index(self) -> Any:
-        return self._frame.index.compute()
+    def _is_kept(self, name: str) -> bool:
+        return self._whole or name not in self._positions or name in _positions(self._frame)
 
-    @cached_property
-    def _head(self) -> PandasTable:
-        return PandasTable(self._frame.partitions[0].compute().head(HEAD), self.name)
+    def _series(self, name: str) -> "pd.Series":
+        import dask
+        import pandas
 
-
-class PolarsTable(Table):
-    def __init__(self, frame: Any, name: str) -> None:
-        self._frame, self.name = frame, name
-        self.index_names = [
-            name for name in frame.columns if name in INDEX_NAMES and frame.width > 1
-        ]
-
-    def names(self) -> list[str]:
-        return self._frame.columns
-
-    def column(self, name: str) -> Any:
-        return self._frame[name].to_numpy()
-
-    def numbers(self, name: str) -> np.ndarray | None:
-        categorical = self._frame[name].dtype.base_type().__name__ in ("Categorical", "Enum")
-        return None if categorical else super().numbers(name)
+        if self._whole or name not in self._positions:
+            return super()._series(name)
+        if self._is_kept(name):
+            return PandasTable(self._frame, self.name)._series(name)
+        position = self._positions[name]
+        return pandas.concat(dask.compute(*(part.iloc[:, position] for part in self._parts)))
 
 
-def _table_or_column(kind: type[PandasTable | PolarsTable], value: Any, name: str) -> Node:
-    if not hasattr(type(value), "to_frame"):
+def from_pandas(value: Any, name: str) -> Node:
+    if not hasattr(value, "iloc"):  # an Index, a Categorical or another bare array
+        import pandas
+
+        return Array(_values(pandas.Series(value), name), name)
+    return _table_or_column(PandasTable, value, name)
+
+
+def from_dask(value: Any, name: str) -> Node:
+    return _table_or_column(DaskTable, value, name)
+
+
+def _table_or_column(kind: type[PandasTable], value: Any, name: str) -> Node:
+    if value.ndim == 2:
         return kind(value, name)
-    column = kind(
-        value.to_frame("0" if value.name in (None, "") else value.name), name
-    ).only_column()
+    key = "0" if value.name is None or str(value.name) in INDEX_NAMES else value.name
+    column = kind(value.to_frame(key), name).only_column()
     column.name = name
     return column
 
@@ -127,12 +148,37 @@ def _positions(columns: Iterable[object]) -> dict[str, int]:
     return positions
 
 
-def _values(series: Any) -> Any:
-    return series.array if series.dtype == "category" else series.to_numpy()
+def _values(series: "pd.Series", place: str) -> Values:
+    if series.dtype == "category":
+        return series.array
+    dtype = getattr(series.dtype, "numpy_dtype", None)  # of a type that may have gaps
+    if dtype is not None and dtype.kind in "biuf":
+        return np.ma.masked_array(series.to_numpy(dtype, na_value=dtype.type()), series.isna())
+    values = series.to_numpy()
+    first = series.iloc[:HEAD].dropna().head(1).tolist() if values.dtype == object else []
+    if not (first and _is_vector(first[0])):
+        return values
+    from dsil.inputs.arrow import pa, to_numpy
+
+    with reading(place):
+        return to_numpy(pa.array(values, from_pandas=True), place)
 
 
-def _matrix(frame: Any, name: str, dtype: np.dtype) -> np.ndarray:
-    table = PandasTable(frame.rename_axis(None), name)
-    gaps = np.full(len(frame), np.nan)
-    columns = (table.numbers(column) for column in table.names())
-    return side_by_side([gaps if column is None else column for column in columns], dtype)
+def _is_vector(cell: object) -> bool:
+    if isinstance(cell, dict):  # as pandas reads Spark's vectors
+        return "indices" in cell
+    return isinstance(cell, list | tuple | np.ndarray) and isinstance(next(iter(cell), ""), Real)
+
+
+def _keep(part: "pd.DataFrame", room: int) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """Return as many columns of a partition as there is room for, and its first rows."""
+    sizes = part.memory_usage(index=False, deep=True).to_numpy()
+    kept = np.array([dtype.kind != "f" or sizes.sum() <= room for dtype in part.dtypes])
+    kept &= sizes[kept].sum() <= room
+    rows = min(HEAD, max(10, room * len(part) // max(1, sizes.sum())))
+    return part.loc[:, kept], part.head(rows).copy()
+
+
+def _matrix(frame: "pd.DataFrame", name: str, fields: Sequence[Field]) -> Rows:
+    dense = [replace(field, sparse=False) for field in fields]
+    return PandasTable(frame, name).rows(dense).read(0, len(frame))

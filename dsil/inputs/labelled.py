@@ -1,37 +1,23 @@
-"""xarray and AnnData objects: arrays that come with names for their rows."""
+"""xarray and AnnData: arrays that come with names for their rows and columns."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
-from dsil.inputs.formats.hierarchy import Annotated
-from dsil.inputs.nodes import Node
+from dsil.errors import InputError
+from dsil.inputs.arrays import Array, decoded, is_encoded
+from dsil.inputs.frames import PandasTable
+from dsil.inputs.nodes import Index, Node, listing, option
 from dsil.inputs.objects import as_node
-from dsil.inputs.source import Source
 
-
-def from_xarray(value: Any, name: str) -> Node:
-    return Members(value, name) if isinstance(value, Mapping) else Labelled(value, name)
-
-
-def from_anndata(value: Any, name: str) -> Node:
-    if type(value).__name__ == "Raw":
-        return as_node(value.X, name)
-    if hasattr(value, "obs_names"):
-        parts = {key: getattr(value, key) for key in ("X", "obs", "obsm", "obsp", "layers")}
-        return AnnData({key: part for key, part in parts.items() if part is not None}, name)
-    if hasattr(value, "group"):  # the sparse matrix of a file opened with backed=
-        return as_node(value.group, name)
-    if isinstance(value, Mapping):
-        return Members(value, name)
-    # A view, which is a subclass of the array or frame that it shows.
-    shown = next(base for base in type(value).__mro__ if not base.__module__.startswith("anndata"))
-    return as_node(value, name, shown)
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Members(Node):
     """A mapping of names to Python objects."""
 
-    def __init__(self, members: Mapping[Any, Any], name: str) -> None:
+    def __init__(self, members: Mapping[Any, object], name: str) -> None:
         self._members, self.name = members, name
 
     def names(self) -> list[str]:
@@ -41,26 +27,125 @@ class Members(Node):
         return as_node(self._members[name], f"{self.name}/{name}")
 
 
+class Dataset(Members):
+    def __init__(self, dataset: "xr.Dataset", name: str) -> None:
+        super().__init__({key: dataset[key] for key in dataset.variables}, name)
+        self._variables = [str(key) for key, values in dataset.items() if values.ndim]
+
+    def variables(self) -> list[str]:
+        return self._variables
+
+    def sole(self) -> Node:
+        return self / self._variables[0] if len(self._variables) == 1 else self
+
+
+class Labelled(Array):
+    """An xarray array, decoded. Its coordinates can be named as labels."""
+
+    def __init__(self, array: "xr.DataArray", name: str) -> None:
+        import xarray
+
+        self._array = array = xarray.DataArray(array) if not hasattr(array, "coords") else array
+        self.key, self.dims = str(array.name or ""), tuple(map(str, array.dims))
+        if array.ndim > 1 and array.chunks is None and not array.variable._in_memory:
+            array = _chunked(array)
+        attrs = dict(array.attrs)
+        if attrs.get("nodata") is not None:  # as GDAL's tools call it
+            attrs.setdefault("missing_value", attrs["nodata"])
+        encoded = is_encoded(attrs) and array.dtype.kind in "iuf"
+        super().__init__(decoded(array.data, attrs) if encoded else array.data, name)
+
+    def names(self) -> list[str]:
+        return list(map(str, self._array.coords))
+
+    def open(self, name: str) -> Node:
+        return Labelled(self._array[name], f"{self.name}/{name}")
+
+    def coordinate(self, dim: str) -> "Index | None":
+        return self._array.indexes.get(dim)
+
+    def row_table(self) -> Node:
+        import pandas
+
+        coords = self._array.coords.items()
+        along = {key: coord.values for key, coord in coords if coord.dims == self.dims[:1]}
+        return PandasTable(pandas.DataFrame(along), self.name)
+
+
+class Annotated(Node):
+    """An AnnData, stored or in memory. `obs` describes its rows, and `var` the columns of X."""
+
+    def representation(self, use_rep: str | None, layer: str | None) -> Node:
+        """Return the features that scanpy's keywords name."""
+        if use_rep is not None and layer is not None:
+            raise InputError("use_rep= and layer= both name the features; give only one")
+        if layer is not None:
+            return self / "layers" / layer
+        if use_rep not in (None, "X"):
+            return self / ("obsp" if self._has("obsp", str(use_rep)) else "obsm") / str(use_rep)
+        if use_rep is None and (self._has("obsm", "X_pca") or not self.spelled("X")):
+            choices = ["X"] * bool(self.spelled("X")) + self._inside("obsm")
+            layers = self._inside("layers")
+            raise InputError(
+                f"{self.name} may have been clustered on any of {listing(choices)}. Name the one "
+                f"to score, as with {option('use_rep', 'X_pca')}"
+                + (f", or one of {listing(layers)} with layer= (--layer)" if layers else "")
+            )
+        return self / "X"
+
+    def scopes(self) -> Iterator[Node]:
+        yield self / "obs"
+        yield from super().scopes()
+
+    def names_along(self, axis: int, member: Node) -> "Index | None":
+        lineage = member.lineage()
+        part = lineage[lineage.index(self) - 1].key
+        if part in ("X", "layers") or (axis == 0 and part in ("raw", "raw.X", "obsm", "obsp")):
+            return (self / ("obs", "var")[axis]).index()
+        return (self / "raw/var").index() if part == "raw" and member.key == "X" else None
+
+    def _has(self, part: str, name: str) -> bool:
+        return bool(self.spelled(part) and (self / part).spelled(name))
+
+    def _inside(self, part: str) -> list[str]:
+        return (self / part).names() if self.spelled(part) else []
+
+
 class AnnData(Annotated, Members):
     pass
 
 
-class Labelled(Members):
-    """An xarray array. Its coordinates can be named as labels."""
+def _chunked(array: "xr.DataArray") -> "xr.DataArray":
+    """Return an array that is still in its file as a Dask array, in multiples of its own chunks."""
+    from dask.array.core import normalize_chunks
 
-    def __init__(self, array: Any, name: str) -> None:
-        super().__init__(getattr(array, "coords", {}), name)
-        self._array, self._values = array, as_node(array.data, name)
+    own = array.encoding.get("preferred_chunks") or {}
+    stored = tuple(own.get(dim, size) for dim, size in array.sizes.items()) if own else None
+    chunks = normalize_chunks("16MB", array.shape, dtype=array.dtype, previous_chunks=stored)
+    return array.chunk(dict(zip(array.dims, chunks, strict=True)), token=uuid4().hex)
 
-    def source(self) -> Source:
-        return self._values.source()
 
-    def vector(self) -> Any:
-        return self._values.vector()
+def from_anndata(value: Any, name: str) -> Node:
+    keys = "X", "obs", "var", "obsm", "obsp", "layers"
+    parts = {key: part for key in keys if (part := getattr(value, key, None)) is not None}
+    if "obs" in parts:
+        return AnnData(parts, name)
+    import pandas
 
-    def is_vector(self) -> bool:
-        return self._values.is_vector()
+    return AnnData({**parts, "obs": pandas.DataFrame(index=value.obs_names)}, name) / "X"  # .raw
 
-    def index(self) -> Any:
-        indexes = getattr(self._array, "indexes", {})
-        return next((indexes[rows] for rows in self._array.dims[:1] if rows in indexes), None)
+
+def from_backed(value: Any, name: str) -> Node:
+    return as_node(value.group, name)
+
+
+def representation(node: Node, use_rep: str | None, layer: str | None) -> Node:
+    """Return the features inside an AnnData, and any other node as it is."""
+    if isinstance(node, Annotated):
+        return node.representation(use_rep, layer)
+    if use_rep is not None or layer is not None:
+        raise InputError(
+            f"use_rep= and layer= choose among the arrays of an AnnData, but {node.name} is not "
+            "one. Give the whole AnnData, or leave them out"
+        )
+    return node

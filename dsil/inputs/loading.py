@@ -1,7 +1,8 @@
 """From the user's arguments to features, labels, weights and ids that belong together."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -9,15 +10,22 @@ import numpy as np
 
 from dsil.errors import InputError
 from dsil.grid import Grid
-from dsil.inputs import pairing, selection
-from dsil.inputs.arrays import Array
+from dsil.inputs import guards, pairing, rasters
+from dsil.inputs.arrays import Array, unboxed, unmasked
+from dsil.inputs.choices import Choice
 from dsil.inputs.derived import CondensedSource
+from dsil.inputs.fields import Field, schema_of
 from dsil.inputs.formats import Files, NoSuchPathError
-from dsil.inputs.nodes import Node, listing, match
+from dsil.inputs.labelled import representation
+from dsil.inputs.memmaps import MemmapSource
+from dsil.inputs.nodes import Node, texts
 from dsil.inputs.objects import as_node
 from dsil.inputs.schema import Schema
-from dsil.inputs.source import Source
-from dsil.inputs.tables import Column, Table
+from dsil.inputs.selection import Selection, Selector
+from dsil.inputs.settings import Settings, require_room, settings
+from dsil.inputs.source import MemorySource, Source
+from dsil.inputs.tables import Cells, Column, Table
+from dsil.labels import Values
 
 
 @dataclass(frozen=True)
@@ -30,10 +38,14 @@ class Inputs:
     weights : (n,) float64, with values not yet checked
     ids : (n,), or None where rows have only their numbers
     columns, columns_left_out : names, or ranges such as "0:30"; None when there is nothing to say
+    features : which array of a container is scored, such as "obsm/X_pca"
+    schema : the columns of a table
+    grid : the cells of a raster
+    fields, headings : the columns that new rows must match, when these are their reference
     """
 
     source: Source
-    labels: list[Any]
+    labels: list[Values]
     weights: np.ndarray | None = None
     ids: np.ndarray | None = None
     columns: list[str] | None = None
@@ -41,15 +53,18 @@ class Inputs:
     features: str | None = None
     schema: Schema | None = None
     grid: Grid | None = None
+    fields: Sequence[Field] = ()
+    headings: Sequence[str] = ()
 
 
 def load(
-    X: Any,
-    labels: Sequence[Any],
+    X: object,
+    labels: Sequence[object],
     *,
-    weights: Any = None,
-    columns: Any = None,
-    exclude: Any = None,
+    groups: object = None,
+    weights: object = None,
+    columns: Choice = None,
+    exclude: Choice = None,
     id: str | None = None,
     storage_options: dict[str, Any] | None = None,
     check_index: bool = True,
@@ -65,77 +80,142 @@ def load(
 ) -> Inputs:
     """Open the features, and read each set of labels and the weights in the features' row order.
 
-    `check_index=False` reads as scikit-learn does: rows pair by position, and every column of a
-    table is a feature unless it is named as something else.
+    Parameters
+    ----------
+    groups : read as labels are, and returned as the last of them
+    check_index : False reads as scikit-learn does: rows pair by position, and every column of a
+        table is a feature unless it is named as something else
+    categories : whether text and categories are features, as codes
+    like : a reference, whose columns and codes these features take
+    ask_if_distances : whether to stop at features that look like a distance matrix
+    memory : the bytes that this process may take
     """
-    files = Files(storage_options)
-    features = files.open(X) if isinstance(X, str | PathLike) else as_node(X, "X")
-    nodes = [_companion(entry, "labels", features, files) for entry in labels]
-    vectors = [node.labels() for node in nodes]
-    if weights is not None:
-        nodes.append(_companion(weights, "weights", features, files))
-        vectors.append(nodes[-1].weights())
+    with _using(Settings(encoding, fill_absent, memory)):
+        files = Files(storage_options)
+        features = representation(files.open(X) if _is_path(X) else as_node(X, "X"), use_rep, layer)
+        path = "/".join(node.key for node in features.lineage()[-2::-1])
+        nodes = [_companion(entry, "labels", features, files) for entry in labels]
+        nodes += [] if groups is None else [_companion(groups, "groups", features, files)]
+        count = len(nodes)
+        nodes += [] if weights is None else [_companion(weights, "weights", features, files)]
+        id_column = None if id is None else _id_column(id, features, nodes)
+        reserved = [node.key for node in (*nodes, id_column) if node and node.parent is features]
+        if grid := rasters.grid_of(features, nodes):
+            nodes = [rasters.values_on(grid, node, features) for node in nodes]
+            id_column = id_column and rasters.values_on(grid, id_column, features)
+            features = rasters.features_on(grid, features)
 
-    id_column = None if id is None else _id_column(id, features, nodes)
-    index = features.index() if id_column is None else id_column.vector()
-    for i, node in enumerate(nodes if index is not None else ()):
-        if id is not None and (theirs := _ids_to_join(id, index, node, features)) is not None:
-            vectors[i] = vectors[i][pairing.join(index, theirs, node, features)]
-        elif check_index and _root(node) is not _root(features):
-            pairing.check_order(index if id is None else features.index(), node, features)
+        vectors = [node.labels() for node in nodes[:count]]
+        vectors += [_weights(node) for node in nodes[count:]]
+        index = features.index() if id_column is None else id_column.vector()
+        for i, node in enumerate(nodes):
+            order = (
+                None if id is None or index is None else pairing.by_id(id, index, node, features)
+            )
+            if order is None and check_index:
+                order = _order(node, features, precomputed)
+            vectors[i] = vectors[i] if order is None else vectors[i][order]
 
-    if isinstance(features, Table):
-        reserved = [id_column.key] if isinstance(id_column, Column) else []
+        model = like and Selection(like.source, fields=like.fields, headings=like.headings)
+        guarded = check_index and not precomputed
+        selector = Selector(columns, exclude, not check_index, guarded, categories, model)
+        named = [(node.key, values) for node, values in zip(nodes, vectors, strict=True)]
+        chosen = _select(selector, features, reserved, named, precomputed)
+        source = chosen.source
+
+        n, d = source.shape
+        if not n or not d:
+            raise InputError(f"{source.name} has {n} rows and {d} columns to use; there is no data")
         for node, values in zip(nodes, vectors, strict=True):
-            reserved += _columns_holding(node, values, features, copies=check_index)
-        lenient = precomputed or not check_index
-        source, used, left_out = selection.from_table(
-            features, columns, exclude, reserved, every=not check_index, ids=lenient
+            pairing.check_length(len(values), node, source.shape, features)
+        if id_column is not None:
+            pairing.check_length(len(index), id_column, source.shape, features)
+        if ask_if_distances:
+            guards.refuse_distances(source)
+        if index is None and nodes and check_index:  # as for an embedding, with a column of `obs`
+            index = nodes[0].index()
+        return Inputs(
+            source,
+            vectors[:count],
+            None if weights is None else vectors[-1],
+            pairing.as_ids(index) if index is not None and len(index) == n else None,
+            chosen.used,
+            chosen.left_out,
+            path or None,
+            schema_of(chosen.fields) if chosen.fields else None,
+            grid if grid and len(grid.shape) > 1 else None,
+            chosen.fields,
+            chosen.headings,
         )
-    elif precomputed and features.is_vector():
-        source = CondensedSource(Array(features.vector()[:, None], features.name).source())
-        source, used, left_out = selection.from_array(source, columns, exclude)
-    else:
-        source, used, left_out = selection.from_array(features.source(), columns, exclude)
-
-    n, d = source.shape
-    if not n or not d:
-        raise InputError(f"{source.name} has {n} rows and {d} columns to use; there is no data")
-    if not fill_absent and (absent := source.absent_rows()):
-        raise InputError(
-            f"rows {absent[0]} to {absent[1] - 1} of {source.name} have no stored chunks, "
-            "as in a half-copied store. Copy it again, or read them as the fill value with "
-            "fill_absent=True (--fill-absent)"
-        )
-    for node, values in zip(nodes, vectors, strict=True):
-        pairing.check_length(values, node, n, features)
-    if id_column is not None:
-        pairing.check_length(index, id_column, n, features)
-    if index is None and nodes and check_index:  # as for an embedding, with a column of `obs`
-        index = nodes[0].index()
-    ids = pairing.as_ids(index) if index is not None and len(index) == n else None
-    weights = None if weights is None else vectors.pop()
-    return Inputs(source, vectors, weights, ids, used, left_out)
 
 
-def _companion(entry: Any, role: str, features: Node, files: Files) -> Node:
+def label_columns(
+    path: str | PathLike[str],
+    *,
+    id: str | None = None,
+    encoding: str | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> dict[str, str]:
+    """Return the path to each column of a file, but for its ids; nothing if it is not a table."""
+    with _using(Settings(encoding)):
+        try:
+            table = Files(storage_options).open(path)
+        except NoSuchPathError:
+            return {}
+        if not isinstance(table, Table):
+            return {}
+        ids = {*table.index_names, id and table.spelled(id)}
+        names = [name for name in table.names() if name not in ids]
+        return {name: f"{path}/{name}" for name in names if not _never_repeats(table.head(name))}
+
+
+@contextmanager
+def _using(chosen: Settings) -> Iterator[None]:
+    token = settings.set(chosen)
+    try:
+        yield
+    finally:
+        settings.reset(token)
+
+
+def _is_path(X: object) -> bool:
+    paths = X if isinstance(X, list | tuple) and X else [X]
+    return all(isinstance(path, str | PathLike) for path in paths)
+
+
+def _never_repeats(head: Values) -> bool:
+    return head.ndim != 1 or len(set(texts(head))) == len(head)
+
+
+def _companion(entry: object, role: str, features: Node, files: Files) -> Node:
     """Open labels or weights. A name beside the features wins over a file of that name."""
     if not isinstance(entry, str | PathLike):
-        return as_node(entry, role)
-    if isinstance(entry, str) and (node := features.find(entry)):
-        return node
-    try:
-        return files.open(entry)
-    except NoSuchPathError as error:
-        if features.parent is None and not features.names():
+        node = as_node(entry, role)
+    elif not isinstance(entry, str) or (node := features.find(entry)) is None:
+        try:
+            node = files.open(entry)
+        except NoSuchPathError as error:
+            bare = isinstance(entry, str) and not set(entry) & set("./\\")
+            if features.parent is not None or features.names():
+                cause = f"there is no {entry!r}" if bare else error
+                raise InputError(
+                    f"the {role} are not there: {cause}; {features.nearby()}"
+                ) from None
+            if bare:
+                raise InputError(
+                    f"the {role} are given as the name {entry!r}, but {features.name} is an array "
+                    "and has no named columns. Give the values, or the table that holds both"
+                ) from None
             raise
-        raise InputError(f"the {role} are not there: {error}, and {_nearby(features)}") from None
+    return node.only_column() if isinstance(node, Table) else node
 
 
-def _nearby(features: Node) -> str:
-    scopes = [scope for scope in features.scopes() if scope.names()]
-    contents = [f"{scope.name} holds {listing(scope.names())}" for scope in scopes]
-    return "; ".join(contents) or f"{features.name} has no named columns"
+def _weights(node: Node) -> np.ndarray:
+    values = node.weights()
+    values = unboxed(values if isinstance(values, np.ndarray) else np.asarray(values))
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"the weights in {node.name} are not all numbers; give a count per row")
+    return unmasked(values).astype(np.float64)
 
 
 def _id_column(id: str, features: Node, nodes: Sequence[Node]) -> Node | None:
@@ -143,50 +223,53 @@ def _id_column(id: str, features: Node, nodes: Sequence[Node]) -> Node | None:
     if column := features.find(id):
         return column
     if pairing.as_ids(features.index()) is None or not any(node.find(id) for node in nodes):
-        raise InputError(f"there is no id column {id!r}: {_nearby(features)}")
+        raise InputError(f"there is no id column {id!r}: {features.nearby()}")
     return None
 
 
-def _ids_to_join(id: str, ours: Any, node: Node, features: Node) -> Any:
-    """Return the ids of labels from another table; None for those that pair by position."""
-    if _root(node) is _root(features):
-        return None
-    if column := node.find(id):
-        return column.vector()
-    # An index without a name stands for the ids, unless it only repeats the features' own.
-    if (theirs := pairing.as_ids(node.index())) is not None:
-        own = features.index()
-        own = np.arange(len(ours)) if own is None else own
-        if not pairing.same_ids(own, theirs) or pairing.same_order(own, ours):
-            return theirs
-        if pairing.same_order(own, theirs):
-            return None
+def _order(node: Node, features: Node, square: bool) -> np.ndarray | None:
+    """Return the order that pairs an xarray array by its coordinate, or check that of the rows."""
+    dim = node.dims[0] if node.dims and features.dims else None
+    if dim in features.dims[1:] and not square:
         raise InputError(
-            f"the index of {node.name} may hold ids, or the rows of {features.name} in another "
-            f"order. Name it {id!r} if it holds the ids, or else put it in the features' order"
+            f"{features.name} has its points along {dim!r}, which is not its first dimension. "
+            f"Transpose it, as with X.transpose({dim!r}, ...)"
         )
-    if isinstance(node, Column) and len(node.table.names()) > 1:
-        raise InputError(f"there is no id column {id!r} to join on: {_nearby(node)}")
+    if dim in features.dims and features.coordinate(dim) is not None:
+        return pairing.by_coordinate(features.coordinate(dim), node.index(), dim, node, features)
+    pairing.check_order(node, features)
     return None
 
 
-def _columns_holding(node: Node, values: Any, table: Table, *, copies: bool) -> list[str]:
-    """Return the table's column that the labels or weights are, or are a namesake copy of."""
-    if isinstance(node, Table):
-        node = node.only_column()
-    if not isinstance(node, Column):
-        return []
-    if node.table is table:
-        return [node.key]
-    name = match(node.key, table.names()) if copies else None
-    if name is None:
-        return []
-    ours, theirs = np.asarray(table.column(name)), np.asarray(values)
-    if "O" in (ours.dtype.kind, theirs.dtype.kind):
-        ours, theirs = ours.astype(str), theirs.astype(str)
-    same = np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == theirs.dtype.kind == "f")
-    return [name] if same else []
+def _select(
+    selector: Selector,
+    features: Node,
+    reserved: Sequence[str],
+    named: Sequence[tuple[str, Values]],
+    precomputed: bool,
+) -> Selection:
+    """Return the features' columns, with condensed distances as their square matrix."""
+    if precomputed and isinstance(features, Column):
+        features, selector = features.table, replace(selector, columns=[features.key])
+    if precomputed and isinstance(features, Array) and len(features.shape) == 1:
+        features = Array(features.read()[:, None], features.name)
+    if selector.categories and isinstance(features, Array) and _holds_text(features):
+        features = Cells(features.read(), features.name)
+    if isinstance(features, Table):
+        chosen = selector.from_table(features, reserved, named)
+    else:
+        chosen = selector.from_array(features.source(), features)
+    source = chosen.source
+    if not precomputed or source.shape[1] > 1:
+        return chosen
+    if not isinstance(source, MemmapSource):
+        require_room(source.name, source.nbytes, "a square matrix in Zarr")
+        source = MemorySource(source.read(0, source.shape[0]), source.name)
+    return Selection(CondensedSource(source))
 
 
-def _root(node: Node) -> Node:
-    return node if node.parent is None else _root(node.parent)
+def _holds_text(array: Array) -> bool:
+    values = array.values
+    return (
+        isinstance(values, np.ndarray) and values.ndim == 2 and unboxed(values).dtype.kind in "OSUT"
+    )

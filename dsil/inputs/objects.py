@@ -1,37 +1,30 @@
-"""Which node a Python object becomes, told by its class so that no library is imported."""
+"""Which node a Python object becomes. No library is imported to find out."""
 
-from collections.abc import Callable
-from functools import cache
 from pkgutil import resolve_name
-from typing import Any
 
-from dsil.inputs.nodes import Node
+from dsil.inputs.nodes import Node, is_a
 
 READERS = {
-    "anndata": "labelled:from_anndata",
-    "dask.array": "dask_arrays:DaskArray",
-    "dask.dataframe": "frames:from_dask",
-    "h5py": "formats.hdf5:from_object",
-    "pandas": "frames:from_pandas",
-    "polars": "frames:from_polars",
-    "pyarrow": "arrow:from_arrow",
-    "scipy.sparse": "arrays:SparseArray",
-    "xarray": "labelled:from_xarray",
-    "zarr": "formats.zarr_stores:from_object",
+    ("anndata", "AnnData", "Raw"): "labelled:from_anndata",
+    ("anndata.abc", "CSRDataset", "CSCDataset"): "labelled:from_backed",
+    ("dask.array", "Array"): "arrays:Array",
+    ("dask.dataframe", "DataFrame", "Series"): "frames:from_dask",
+    ("h5py", "Dataset", "Group"): "formats.hdf5:from_object",
+    ("pandas", "DataFrame", "Series", "Index"): "frames:from_pandas",
+    ("pandas.api.extensions", "ExtensionArray"): "frames:from_pandas",
+    ("polars", "DataFrame", "LazyFrame", "Series"): "arrow:from_polars",
+    ("pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray"): "arrow:from_arrow",
+    ("pyarrow.dataset", "Dataset"): "formats.datasets:from_object",
+    ("scipy.sparse", "sparray", "spmatrix"): "arrays:Array",
+    ("xarray", "DataArray", "Variable"): "labelled:Labelled",
+    ("xarray", "Dataset"): "labelled:Dataset",
+    ("zarr", "Array", "Group"): "formats.zarr_stores:from_object",
+    ("zarr.abc.store", "Store"): "formats.zarr_stores:from_store",
+    ("collections.abc", "Mapping"): "labelled:Members",
 }
-"""The package that defines a class, and the function here that takes (object, name)."""
+"""A module and its classes, and the function here that takes (object, name). The first wins."""
 
 
-def as_node(value: Any, name: str, kind: type | None = None) -> Node:
-    return _reader(kind or type(value))(value, name)  # type: ignore[arg-type]
-
-
-@cache
-def _reader(kind: type) -> Callable[[Any, str], Node]:
-    readers = (
-        reader
-        for base in kind.__mro__
-        for package, reader in READERS.items()
-        if f"{base.__module__}.".startswith(f"{package}.")
-    )
-    return resolve_name(f"dsil.inputs.{next(readers, 'arrays:from_array_like')}")
+def as_node(value: object, name: str) -> Node:
+    readers = (reader for classes, reader in READERS.items() if is_a(value, *classes))
+    return resolve_name(f"dsil.inputs.{next(readers, 'arrays:from_array_like')}")(value, name)

@@ -1,127 +1,241 @@
 """Choose the columns that are features, and say which were chosen."""
 
 import re
-from collections.abc import Collection, Iterable
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dsil.errors import InputError
+from dsil.inputs import guards
+from dsil.inputs.arrays import unboxed
+from dsil.inputs.choices import Choice, chosen_mask, chosen_names, ranges
 from dsil.inputs.derived import NarrowedSource
-from dsil.inputs.nodes import listing, match, spelling
+from dsil.inputs.fields import HEAD, Field
+from dsil.inputs.nodes import Node, listing, match, option, text, texts
 from dsil.inputs.source import Source
-from dsil.inputs.tables import HEAD, Table
+from dsil.inputs.tables import Table
+from dsil.labels import Values, encode
 
-MANY_ROWS = 50
-"""From this many rows on, an integer column with no repeated value looks like an id."""
+_LABEL_NAME = re.compile(r"cluster|label|segment|class|group|predict|target|^y$", re.I)
 
 
-class Selection(NamedTuple):
+@dataclass(frozen=True)
+class Selection:
     source: Source
     used: list[str] | None = None
     left_out: list[str] | None = None
+    fields: Sequence[Field] = ()
+    """How the columns of a table became features."""
+    headings: Sequence[str] = ()
+    """The names of the columns of an array that has them."""
 
 
-def from_table(
-    table: Table, columns: Any, exclude: Any, reserved: Collection[str], *, every: bool, ids: bool
-) -> Selection:
-    """Take the named columns, or else the numeric ones, but never the `reserved` ones.
+@dataclass(frozen=True)
+class Selector:
+    """What the caller asked for.
 
-    With `every`, text columns are refused rather than left out. With `ids`, a column that looks
-    like an id is taken like any other.
+    With `every`, as in scikit-learn, a column that cannot be a feature is refused and none is left
+    out. `guarded` stops at a column or a row that may not be data.
     """
-    names = table.names()
-    barred = {*reserved, *table.index_names, *_names(exclude, table)}
-    samples = {}
-    for name in names if columns is None else _names(columns, table):
-        if name in barred:
-            continue
-        if (sample := table.sample(name)) is not None:
-            samples[name] = sample
-        elif every or columns is not None:
+
+    columns: Choice
+    exclude: Choice
+    every: bool
+    guarded: bool
+    categories: bool
+    like: Selection | None
+
+    def from_table(
+        self, table: Table, reserved: Collection[str], companions: Sequence[tuple[str, Values]]
+    ) -> Selection:
+        """Take the named columns, or else all that can be features, but no `reserved` one.
+
+        `companions` are the labels and weights with their names, which a column may be a copy of.
+        """
+        names = table.names()
+        if self.like is not None and self.like.fields:
+            fields = [_field_like(model, table) for model in self.like.fields]
+        else:
+            barred = {*reserved, *table.index_names, *chosen_names(self.exclude, table)}
+            wanted = names if self.columns is None else chosen_names(self.columns, table)
+            found = (
+                self._field(table, name) for name in dict.fromkeys(wanted) if name not in barred
+            )
+            fields = self._checked([field for field in found if field], table, companions)
+        if not fields:
+            raise InputError(
+                f"{table.name} has no numeric column left to use as features; it holds "
+                f"{listing(names)}"
+            )
+        if self.guarded:
+            table.check_rows()
+        used = [field.name for field in fields]
+        shown = {*used, *table.index_names}
+        left_out = [name for name in names if name not in shown]
+        return Selection(table.rows(fields), used, left_out or None, fields)
+
+    def from_array(self, source: Source, node: Node) -> Selection:
+        found = node.headings()
+        named = found is not None and len(found) == source.shape[1] and found.dtype.kind in "OSUT"
+        headings = texts(found) if named else []
+        if self.like is not None and any(field.levels for field in self.like.fields):
+            raise InputError(f"the reference has categories, so give {source.name} as a table too")
+        if (
+            self.like is not None
+            and headings
+            and (model := self.like.headings) not in ((), headings)
+        ):
+            places = {name: place for place, name in enumerate(headings)}
+            if absent := [name for name in model if name not in places]:
+                raise InputError(f"{source.name} lacks the reference's columns {listing(absent)}")
+            return Selection(NarrowedSource(source, np.array([places[name] for name in model])))
+        used = np.ones(source.shape[1], bool)
+        if self.columns is not None:
+            used = chosen_mask(self.columns, source, headings)
+        if self.exclude is not None:
+            used &= ~chosen_mask(self.exclude, source, headings)
+        if used.all():
+            return Selection(source, headings=headings or ())
+        kept, rest = (
+            [headings[i] for i in np.flatnonzero(mask)] if headings else ranges(mask)
+            for mask in (used, ~used)
+        )
+        narrowed = NarrowedSource(source, np.flatnonzero(used))
+        return Selection(narrowed, kept, rest, headings=kept if headings else ())
+
+    def _field(self, table: Table, name: str) -> Field | None:
+        asked = self.every or self.columns is not None
+        field = table.field(name)
+        if field is None and self.categories and _is_categorical(table.head(name)):
+            if not asked and _is_text_id(table, name):
+                return None
+            field = Field.of_categories(name, table.categories(name))
+        if field is None and asked:
             raise InputError(
                 f"column {name!r} of {table.name} does not hold numbers, so it cannot be a "
-                "feature. Convert it, or leave it out"
+                f"feature. Convert it, or leave it out with {option('exclude', name)}"
             )
-    if not samples:
-        raise InputError(
-            f"{table.name} has no numeric column left to use as features; it holds {listing(names)}"
-        )
-    if not ids and columns is None and exclude is None:
-        _refuse_ids(table, samples)
-    left_out = [name for name in names if name not in samples and name not in table.index_names]
-    return Selection(table.rows(samples), list(samples), left_out or None)
+        empty = self.categories and not asked and field and _is_empty(table, name)
+        return None if empty else field
+
+    def _checked(
+        self, fields: list[Field], table: Table, companions: Sequence[tuple[str, Values]]
+    ) -> list[Field]:
+        """Return the fields that are no copy of the labels; stop at one that may be no feature."""
+        named = self.columns is not None
+        if self.every or len(fields) < 2:
+            return fields
+        heads = [(key, values, texts(values[:HEAD])) for key, values in companions]
+        fields = [field for field in fields if not _is_copy(table, field, heads, named)]
+        vectors = [field.name for field in fields if field.width is not None]
+        if vectors and len(fields) > 1 and not named:
+            others = [field.name for field in fields if field.name != vectors[0]]
+            raise InputError(
+                f"{table.name} has vectors in {vectors[0]!r}, and also {listing(others)}. Say "
+                f"which are the features, as with {option('columns', vectors[0])}"
+            )
+        for field in fields if self.guarded and not named else ():
+            if field.kind == "number" and field.width is None:
+                _refuse_id(table, field.name)
+        return fields
 
 
-def from_array(source: Source, columns: Any, exclude: Any) -> Selection:
-    if columns is None and exclude is None:
-        return Selection(source)
-    used = np.ones(source.shape[1], bool) if columns is None else _mask(columns, source)
-    if exclude is not None:
-        used &= ~_mask(exclude, source)
-    if used.all():
-        return Selection(source)
-    return Selection(NarrowedSource(source, np.flatnonzero(used)), _ranges(used), _ranges(~used))
+def _refuse_id(table: Table, name: str) -> None:
+    head = guards.whole_numbers(unboxed(table.head(name)))
+    if head is None or len(np.unique(head)) <= 0.9 * len(head):
+        return
+    numbers = guards.whole_numbers(table.numbers(name))
+    if numbers is not None and (evidence := guards.id_evidence(name, numbers)):
+        raise _like_an_id(table, name, evidence)
 
 
-def _refuse_ids(table: Table, samples: dict[str, np.ndarray]) -> None:
-    def distinct(values: Any, at_least: int = 0) -> bool:
-        values = values[np.isfinite(values)]
-        return (values % 1 == 0).all() and at_least <= len(np.unique(values)) == len(values)
+def _like_an_id(table: Table, name: str, evidence: str) -> InputError:
+    return InputError(
+        f"column {name!r} of {table.name} looks like an id: {evidence}. Leave it out with "
+        f"{option('exclude', name)} or {option('id', name)}, or name the features with "
+        "columns= (--columns)"
+    )
 
-    for name, sample in samples.items():
-        if sample.ndim != 1 or not distinct(sample[:HEAD]):
+
+def _is_categorical(head: Values) -> bool:
+    """Text and categories are; dates, lists and records are not."""
+    if not isinstance(head, np.ndarray) or head.dtype.kind in "SUT":
+        return head.ndim == 1
+    return head.dtype == object and all(np.isscalar(c) or not text(c) for c in head.tolist())
+
+
+def _is_text_id(table: Table, name: str) -> bool:
+    """A text that never repeats says nothing about likeness. One that seldom does may be an id."""
+    head = table.head(name)
+    if getattr(head, "ordered", False):
+        return False
+    if len(set(texts(head))) == HEAD:
+        return True
+    labels = encode(table.categories(name), fractions=True)
+    distinct, filled = len(labels.names), np.count_nonzero(labels.codes >= 0)
+    if filled >= 20 and filled > distinct > filled / 2:
+        raise _like_an_id(table, name, "most of its texts are distinct")
+    return distinct == filled and (filled >= 10 or guards.named_like_id(name))
+
+
+def _is_empty(table: Table, name: str) -> bool:
+    head = table.head(name)
+    return head.ndim == 1 and not any(texts(head)) and not any(texts(table.column(name)))
+
+
+def _is_copy(
+    table: Table, field: Field, companions: Sequence[tuple[str, Values, list[str]]], named: bool
+) -> bool:
+    """Tell whether a column holds the labels or the weights, though they were given apart."""
+    if field.width is not None or not companions:
+        return False
+    head = table.head(field.name)
+    start = texts(head[:10])
+    for key, values, words in companions:
+        namesake = match(key, [field.name]) is not None
+        if (
+            (named and not namesake)
+            or start != words[: len(start)]
+            or texts(head) != words[: len(head)]
+        ):
             continue
-        values: Any = table.numbers(name)
-        integers = values.dtype.kind in "iu" or np.isnan(values).any()  # a gap makes them floats
-        if integers and distinct(values, MANY_ROWS):
+        ours = table.numbers(field.name) if field.levels is None else table.categories(field.name)
+        ours, theirs = (encode(side, fractions=True) for side in (ours, values))
+        places = {name: code for code, name in enumerate(texts(theirs.names))}
+        recoded = np.array([*(places.get(name, -2) for name in texts(ours.names)), -1], np.int32)
+        if not np.array_equal(recoded[ours.codes], theirs.codes):
+            continue
+        if len(places) == 2 and not (namesake or _LABEL_NAME.search(field.name)):
             raise InputError(
-                f"column {name!r} of {table.name} looks like an id: whole numbers, all distinct. "
-                f"Leave it out with exclude= (--exclude {name}) or id= (--id {name}), or name "
-                "the features with columns= (--columns)"
+                f"column {field.name!r} of {table.name} equals the labels, so it is either a copy "
+                f"of them or a feature that decides them. Use {option('exclude', field.name)}, or "
+                "name the features with columns= (--columns)"
             )
+        return namesake or len(places) > 1
+    return False
 
 
-def _items(choice: Any) -> list[Any]:
-    if isinstance(choice, str):
-        return [item.strip() for item in choice.split(",") if item.strip()]
-    return list(choice) if isinstance(choice, Iterable) else [choice]
-
-
-def _names(choice: Any, table: Table) -> list[str]:
-    if choice is None:
-        return []
-    names = table.names()
-    items = [choice] if isinstance(choice, str) and match(choice, names) else _items(choice)
-    return [spelling(str(item), names, table.name) for item in items]
-
-
-def _mask(choice: Any, source: Source) -> np.ndarray:
-    width = source.shape[1]
-    chosen = np.zeros(width, bool)
-    for item in _items(choice):
-        where = _position(item) if isinstance(item, str) else item
-        if isinstance(where, slice):
-            fits = all(abs(end or 0) <= width for end in (where.start, where.stop))
-        else:
-            whole = isinstance(where, Integral) and not isinstance(where, bool)
-            fits = whole and where in range(-width, width)
-        if not fits:
+def _field_like(model: Field, table: Table) -> Field:
+    """Return the column of the same name as one of the reference, with the same codes."""
+    if (name := table.spelled(model.name)) is None:
+        raise InputError(f"the reference has a column {model.name!r}, but {table.nearby()}")
+    if model.levels is None:
+        field = table.field(name)
+        if field is None and _is_empty(table, name):
+            return replace(model, name=name, dtype=np.dtype(float))
+        if field is None or field.width != model.width:
             raise InputError(
-                f"{source.name} has no column {item!r}. It is an array, so choose columns by "
-                f"number or by range within 0:{width}"
+                f"column {name!r} of {table.name} does not hold numbers like the reference's; "
+                "convert it"
             )
-        chosen[where] = True
-    return chosen
-
-
-def _position(text: str) -> int | slice | None:
-    if ends := re.fullmatch(r"(-?\d+)?:(-?\d+)?", text):
-        return slice(*(end and int(end) for end in ends.groups()))
-    return int(text) if re.fullmatch(r"-?\d+", text) else None
-
-
-def _ranges(chosen: np.ndarray) -> list[str]:
-    runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    return [str(start) if stop == start + 1 else f"{start}:{stop}" for start, stop in runs]
+        return replace(field, kind=model.kind, sparse=field.sparse and model.sparse)
+    known = set(model.levels)
+    levels = texts(encode(table.categories(name), fractions=True).names)
+    unseen = [level for level in levels if level not in known]
+    if unseen and model.kind == "ordered":
+        raise InputError(
+            f"column {name!r} of {table.name} holds {unseen[0]!r}, which has no rank among the "
+            f"reference's {listing(model.levels)}. Add it to the reference's categories"
+        )
+    return replace(model, name=name, levels=(*model.levels, *unseen))

@@ -64,9 +64,6 @@ class Source(ABC):
         """Return a Dask array in the source's own chunks, where these also cut the columns."""
         return None
 
-    def absent_rows(self) -> tuple[int, int] | None:
-        return None
-
     @property
     def row_bytes(self) -> int:
         """The mean size of a row as read."""
@@ -91,7 +88,7 @@ class MemorySource(Source):
         self.values = values
         self.name = name
         self.shape = values.shape
-        self.dtype = values.dtype.newbyteorder("=")
+        self.dtype = readable(values.dtype)
         self.nonzeros = None if isinstance(values, np.ndarray) else values.nnz
 
     def read(self, start: int, stop: int) -> Rows:
@@ -99,6 +96,13 @@ class MemorySource(Source):
 
     def take(self, rows: np.ndarray) -> Rows:
         return self.values[rows].astype(self.dtype, copy=False)
+
+
+def readable(dtype: np.dtype) -> np.dtype:
+    """Return the type to read values as: in native byte order, and float32 for bfloat16."""
+    if dtype.isbuiltin == 2 and np.can_cast(dtype, np.float32):  # one of ml_dtypes'
+        return np.dtype(np.float32)
+    return dtype.newbyteorder("=") if dtype.kind in "iuf" else dtype
 
 
 def stack(parts: Sequence[Rows]) -> Rows:
@@ -121,6 +125,6 @@ def csr_rows(
     starts = indptr[start : stop + 1]
     stored = slice(int(starts[0]), int(starts[-1]))
     values = data[stored]
-    dtype = np.float32 if values.dtype == np.float16 else values.dtype.newbyteorder("=")
+    dtype = np.float32 if values.dtype == np.float16 else readable(values.dtype)
     parts = values.astype(dtype, copy=False), indices[stored], starts - starts[0]
     return sparse.csr_array(parts, (len(starts) - 1, width))

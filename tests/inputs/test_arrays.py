@@ -1,7 +1,9 @@
 import subprocess
 import sys
+from contextlib import suppress
 
 import dask.array as da
+import ml_dtypes
 import numpy as np
 import pytest
 from scipy import sparse
@@ -52,6 +54,7 @@ def test_masked_values_are_missing(wrap):
         ("no data", X[:, :0], Y, {}),
         ("60 rows but labels has 50", X, Y[:50], {}),
         ("one value per row", X, X, {}),
+        ("transpose it", X.T, Y, {}),
         ("one value per row", X, None, {}),
         ("weights has 2", X, Y, {"weights": [1, 2]}),
         ("not all numbers", X, Y, {"weights": ["a"] * N}),
@@ -140,3 +143,31 @@ def test_nothing_is_unpickled(tmp_path):
     np.savez(tmp_path / "y.npz", Y.astype(object))
     assert_refused("Python objects", X, tmp_path / "y.npy")
     assert_refused("pickle", X, tmp_path / "y.npz")
+
+
+def test_a_map_whose_file_was_replaced(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    np.save(tmp_path / "new.npy", X + 1)
+    with suppress(PermissionError):  # Windows does not allow it
+        (tmp_path / "new.npy").replace(tmp_path / "x.npy")
+    assert_holds(load(mapped, []).source, X)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, da.from_array])
+def test_bfloat16(wrap):
+    short = X.astype(ml_dtypes.bfloat16)
+    assert_holds(load(wrap(short), []).source, short.astype("f4"))
+
+
+def test_lists_keep_large_integers_and_long_texts_as_they_are():
+    assert labels_of(load(X[:3], [[np.nan, 2**60, 2**60 + 1]])) == [None, 2**60, 2**60 + 1]
+    assert load(X[:2], [["a", "b" * 2000]]).labels[0].dtype == object
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array])
+def test_a_distance_matrix_raises_a_question(wrap):
+    matrix = squareform(pdist(X))
+    assert_refused("--metric precomputed", wrap(matrix), Y, ask_if_distances=True)
+    for features in matrix + np.eye(N), np.triu(matrix), 0 * matrix:
+        assert load(wrap(features), [Y], ask_if_distances=True).source.shape == (N, N)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
@@ -61,3 +62,55 @@ def test_one_large_row_group_is_streamed(tmp_path):
     before = pa.total_allocated_bytes()
     peak = max(pa.total_allocated_bytes() for _ in source.scan(0, 20_000, 500))
     assert peak - before < values.nbytes / 2
+
+
+@pytest.mark.parametrize("ending", ["parquet", "arrow"])
+def test_patterns_lists_and_datasets(tmp_path, ending):
+    paths = [tmp_path / f"p{part}.{ending}" for part in (2, 10)]
+    write = {"parquet": pd.DataFrame.to_parquet, "arrow": pd.DataFrame.to_feather}[ending]
+    for path, rows in zip(paths, (FRAME[:25], FRAME[25:]), strict=True):
+        write(rows.reset_index(drop=True), path)
+    dataset = ds.dataset(paths, format=ending)
+    for given in tmp_path / f"p*.{ending}", paths, dataset, tmp_path:
+        inputs = load(given, ["y"])
+        assert_holds(inputs.source, X, resident=False)
+        assert labels_of(inputs) == Y.tolist()
+    assert_holds(load(dataset.filter(ds.field("y") > 0), ["y"]).source, X[Y > 0])
+    assert_refused("does not exist", tmp_path / f"q*.{ending}")
+
+
+def test_tensors_in_an_ipc_stream(tmp_path):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X.reshape(60, 2, 2))
+    table = pa.table({"image": tensors, "y": Y})
+    with pa.ipc.new_stream(tmp_path / "a.arrow", table.schema) as writer:
+        writer.write_table(table, 25)
+    pq.write_table(table, tmp_path / "a.parquet")
+    for given in tmp_path / "a.arrow", tmp_path / "a.parquet", tensors:
+        assert_holds(load(given, [Y]).source, X)
+
+
+@pytest.mark.parametrize("width", [4, 500])
+def test_spark_vectors(tmp_path, width):
+    expected = np.pad(np.maximum(X, 0), [(0, 0), (width - 4, 0)])
+    vectors = [
+        {"type": 0, "size": width, "indices": np.flatnonzero(row), "values": row[row > 0]}
+        for row in expected
+    ]
+    vectors[1] = {"type": 1, "size": None, "indices": None, "values": expected[1]}
+    vectors[2], expected[2] = None, [np.nan] + [0] * (width - 1)
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"features": vectors, "y": Y}), path, row_group_size=25)
+    for given in path, pd.read_parquet(path):
+        source = load(given, ["y"]).source
+        assert_holds(source, expected)
+        assert (source.nonzeros is None) == (width == 4)
+
+
+@pytest.mark.parametrize("mark", ["_delta_log/0.json", "metadata/v1.metadata.json", ".hoodie/a"])
+def test_a_table_that_keeps_deleted_files_is_refused(tmp_path, mark):
+    for name in mark, "data/year=2020/a.parquet":
+        (tmp_path / name).parent.mkdir(parents=True)
+        FRAME.to_parquet(tmp_path / name)
+    for inside in "", "data", "data/year=2020", "data/*/*.parquet":
+        assert_refused("deleted rows", tmp_path / inside, "y")
+    assert_holds(load([tmp_path / "data/year=2020/a.parquet"], ["y"]).source, X)

@@ -6,7 +6,7 @@ import zarr
 
 from dsil.errors import InputError
 from dsil.inputs import load
-from dsil.inputs.formats.failures import reading
+from dsil.inputs.failures import reading
 from dsil.inputs.location import Location
 from tests.inputs.checks import X, Y, assert_holds, assert_refused, labels_of
 
@@ -18,7 +18,22 @@ def test_a_mistyped_path_creates_nothing(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "ending", ["npy", "npz", "parquet", "h5ad", "csv", "csv.gz", "zarr", "xls"]
+    "ending",
+    [
+        "npy",
+        "npz",
+        "parquet",
+        "h5ad",
+        "csv",
+        "csv.gz",
+        "zarr",
+        "xls",
+        "xlsx",
+        "arrow",
+        "zarr.zip",
+        "nc",
+        "tif",
+    ],
 )
 def test_a_damaged_file_is_named(tmp_path, ending):
     (tmp_path / f"a.{ending}").write_bytes(b"\xff\xfe not what the name says" * 9)
@@ -28,7 +43,8 @@ def test_a_damaged_file_is_named(tmp_path, ending):
 def test_a_mistyped_name_is_not_sought_in_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pd.DataFrame({"y": Y}).to_parquet("other.parquet")
-    assert_refused("does not exist", X, "y")
+    assert_refused("does not exist", X, "y.csv")
+    assert_refused("name 'y', but X is an array", X, "y")
 
 
 def test_a_link_tells_the_format(tmp_path):
@@ -57,5 +73,5 @@ def test_credentials_stay_out_of_messages():
 
 
 def test_passing_storage_errors_are_not_the_users_fault():
-    with pytest.raises(TimeoutError), reading(Location("s3://bucket/a.zarr")):
+    with pytest.raises(ConnectionError), reading(Location("s3://bucket/a.zarr")):
         raise TimeoutError

@@ -1,5 +1,7 @@
 """What holds for every kind of table."""
 
+import shlex
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -8,15 +10,20 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from dsil.inputs import load
+from dsil.inputs import frames, load
 from tests.inputs.checks import IDS, N, X, Y, assert_holds, assert_refused, labels_of
 
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(y=Y)
 SHUFFLE = np.random.default_rng(1).permutation(N)
 
 
-@pytest.fixture(params=["pandas", "polars", "dask", "arrow", "parquet", "csv"])
-def table(request, tmp_path):
+@pytest.fixture(
+    params=["pandas", "polars", "dask", "large dask", "arrow", "parquet", "feather", "csv"]
+)
+def table(request, tmp_path, monkeypatch):
+    if request.param == "large dask":
+        monkeypatch.setattr(frames, "MAX_GATHERED", 100)
+
     def make(frame, name="table"):
         path = tmp_path / f"{name}.{request.param}"
         match request.param:
@@ -24,13 +31,15 @@ def table(request, tmp_path):
                 return frame
             case "polars":
                 return pl.from_pandas(frame)
-            case "dask":
+            case "dask" | "large dask":
                 with dask.config.set({"dataframe.convert-string": False}):
                     return dd.from_pandas(frame, npartitions=3, sort=False)
             case "arrow":
                 return pa.Table.from_pandas(frame, preserve_index=False)
             case "parquet":
                 frame.to_parquet(path, row_group_size=25)
+            case "feather":
+                frame.reset_index(drop=True).to_feather(path, chunksize=25)
             case "csv":
                 frame.to_csv(path, index=False)
         return path
@@ -41,7 +50,7 @@ def table(request, tmp_path):
 
 def test_numeric_columns_are_the_features(table):
     inputs = load(table(FRAME.assign(w=Y + 1, note=IDS)), ["Y"], weights="w")
-    assert_holds(inputs.source, X, resident=table.kind not in ("dask", "parquet"))
+    assert_holds(inputs.source, X, resident=table.kind not in ("large dask", "parquet", "feather"))
     assert labels_of(inputs) == Y.tolist()
     assert inputs.weights.tolist() == (Y + 1).tolist()
     assert (inputs.columns, inputs.columns_left_out) == (list("abcd"), ["y", "w", "note"])
@@ -58,7 +67,10 @@ def test_choosing_columns(table):
 
 def test_a_copy_of_the_label_column_is_no_feature(table):
     assert load(table(FRAME), [FRAME["y"]]).columns == list("abcd")
-    assert load(table(FRAME), [FRAME["y"].rename("a")]).columns == list("abcdy")
+    assert load(table(FRAME), [Y]).columns == list("abcd")
+    assert load(table(FRAME), [Y], columns="a,y").columns == list("ay")
+    assert load(table(FRAME), [np.r_[Y[:-1], 0]]).columns == list("abcdy")
+    assert_refused("'paid' .* equals the labels", table(FRAME.assign(paid=Y % 2)), Y % 2)
 
 
 def test_large_integers_stay_exact(table):
@@ -77,7 +89,8 @@ def test_an_id_like_column_stops_the_run(table):
     given = table(FRAME.assign(customer=SHUFFLE))
     assert_refused("'customer' .* looks like an id", given, "y")
     assert load(given, ["y"], id="customer").ids.tolist() == SHUFFLE.tolist()
-    for options in {"exclude": "a"}, {"check_index": False}, {"precomputed": True}:
+    assert_refused("'customer' .* looks like an id", given, "y", exclude="a")
+    for options in {"columns": "a,customer"}, {"check_index": False}, {"precomputed": True}:
         assert "customer" in load(given, ["y"], **options).columns
 
 
@@ -101,7 +114,11 @@ def test_join_by_id(table):
 
     def labels(frame):
         given = table(frame, "other")
-        return given / "y" if table.kind in ("csv", "parquet") else frame.set_index("key")["y"]
+        return (
+            given / "y"
+            if table.kind in ("csv", "parquet", "feather")
+            else frame.set_index("key")["y"]
+        )
 
     inputs = load(features, [labels(other)], id="key")
     assert (labels_of(inputs), inputs.ids.tolist()) == (Y.tolist(), IDS)
@@ -153,3 +170,128 @@ def test_an_id_with_a_gap_still_stops_the_run(table):
 def test_a_bare_array_takes_the_ids_of_its_labels():
     assert load(X, [pd.Series(Y, IDS)]).ids.tolist() == IDS
     assert load(X, [pd.Series(Y)]).ids is None
+
+
+RANDOM = np.random.default_rng(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Customer ID", RANDOM.choice(10**6, 8)),
+        ("ref", np.arange(30) * 100.0),
+        ("ref", RANDOM.choice(400, 300, replace=False)),
+        ("ref", RANDOM.choice(10**7, 300).astype(float)),
+        ("phone", RANDOM.integers(10**9, 9 * 10**9, 20)),
+    ],
+)
+def test_ids_are_known_by_their_name_or_their_spacing(name, values):
+    frame = pd.DataFrame({"a": RANDOM.normal(size=len(values)), name: values})
+    assert_refused(f"looks like an id.*--exclude {shlex.quote(name)}", frame)
+
+
+@pytest.mark.parametrize("n", [6, 30, 200])
+def test_distinct_whole_measurements_are_no_ids(n):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        columns = {
+            "income": random.integers(20_000, 900_000, n),
+            "a": np.sort(random.lognormal(13, 0.6, n).astype(int)),
+            "b": (random.normal(size=n) * 1e4 + 1e5 * (np.arange(n) % 4)).round(),
+        }
+        assert load(pd.DataFrame(columns), []).columns == list(columns)
+
+
+def test_large_labels_beside_a_gap(table):
+    labels = [None, *(2**60 + Y[1:]).tolist()]
+    assert labels_of(load(table(FRAME.assign(y=pd.array(labels, "Int64"))), ["y"])) == labels
+
+
+def test_vectors_and_other_numbers_need_a_choice(table):
+    if table.kind != "csv":
+        given = table(pd.DataFrame({"vector": list(X), "age": Y, "size": Y}))
+        assert_refused("--columns vector", given, exclude="size")
+        assert_holds(load(given, [], columns="vector,age").source, np.c_[X, Y])
+
+
+def test_a_mask_chooses_columns():
+    assert load(FRAME, [], columns=FRAME.std() > 0.9).columns == list(
+        FRAME.columns[FRAME.std() > 0.9]
+    )
+    assert_refused("mask has 2", FRAME, columns=[True, False])
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "message"),
+    [
+        ({"key": IDS}, {"key": IDS}, "--id key"),
+        ({"key": IDS}, {"Customer": IDS}, "call both columns 'key'"),
+        ({"Customer ID": range(N)}, {"customer id": range(N)}, "--id 'customer id'"),
+        ({"shop": Y, "day": np.arange(N) // 3}, {"shop": Y, "day": np.arange(N) // 3}, "one order"),
+    ],
+)
+def test_tables_that_share_keys_in_another_order(tmp_path, ours, theirs, message):
+    FRAME.drop(columns="y").assign(**ours).to_parquet(tmp_path / "a.parquet")
+    labels, paths = pd.DataFrame({**theirs, "y": Y}), (tmp_path / "a.parquet", tmp_path / "b.csv/y")
+    labels.to_csv(tmp_path / "b.csv", index=False)
+    assert labels_of(load(paths[0], paths[1:], columns="a")) == Y.tolist()
+    labels.iloc[SHUFFLE].to_csv(tmp_path / "b.csv", index=False)
+    assert_refused(message, *paths, columns="a")
+
+
+def test_indexes_that_nearly_match():
+    frame, labels = pd.DataFrame(X), pd.Series(Y)
+    assert_refused("different rows", frame.drop(5), labels.drop(6))
+    assert_refused("different rows", frame.iloc[SHUFFLE].drop(5), labels[:-1])
+    for part in frame.drop(5), frame.iloc[SHUFFLE[:45]], frame.set_axis(IDS):
+        fresh = pd.Series(Y[: len(part)])
+        assert labels_of(load(part, [fresh])) == fresh.tolist()
+
+
+def test_a_dask_frame_is_computed_once():
+    calls = []
+    frame = dd.from_map(lambda i: calls.append(i) or FRAME[i : i + 20], [0, 20, 40], meta=FRAME[:0])
+    assert_holds(load(frame, ["y"]).source, X)
+    assert sorted(calls) == [0, 20, 40]
+
+
+MIXED = pd.DataFrame(
+    {
+        "a": X[:, 0],
+        "plan": ["p10", "p2", None] * 20,
+        "grade": pd.Categorical.from_codes(2 * (Y % 2), ["low", "fair", "high"], ordered=True),
+        "paid": pd.array([True, False, None, True] * 15, "boolean"),
+        "name": IDS,
+        "empty": np.nan,
+    }
+)
+
+
+def test_categories_as_features(table):
+    inputs = load(table(MIXED), [], categories=True)
+    ranked = table.kind not in ("csv", "polars")
+    assert inputs.schema.names == ("a", "plan", "grade", "paid")
+    assert inputs.schema.kinds == (
+        "number",
+        "category",
+        "ordered" if ranked else "category",
+        "boolean",
+    )
+    grades = 2 * (Y % 2) if ranked else inputs.source.read(0, N)[:, 2]
+    assert_holds(inputs.source, np.c_[X[:, 0], [1, 0, np.nan] * 20, grades, [1, 0, np.nan, 1] * 15])
+    nearly = table(MIXED.assign(name=[*IDS[1:], "p1"]), "nearly")
+    assert_refused("'name' .* looks like an id", nearly, categories=True)
+
+
+def test_new_rows_take_the_columns_and_codes_of_their_reference(table):
+    reference = load(MIXED, [], categories=True)
+    new = MIXED.iloc[:3, ::-1].assign(plan=["p10", "new", "p10"], more=7)
+    expected = np.c_[X[:3, 0], [1, 2, 1], [0, 2, 0], [1, 0, np.nan]]
+    assert_holds(load(table(new), [], categories=True, like=reference).source, expected)
+    assert_refused("has a column 'a'", table(new.drop(columns="a"), "b"), like=reference)
+    assert_refused("no rank", table(new.assign(grade="best"), "c"), like=reference)
+
+
+def test_an_array_of_text_under_hamming():
+    source = load(np.array([["a", "1"], ["b", "1"], ["a", "0"]]), [], categories=True).source
+    assert_holds(source, np.array([[0.0, 1], [1, 1], [0, 0]]))

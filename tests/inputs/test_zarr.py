@@ -29,7 +29,6 @@ def test_layouts(tmp_path, layout):
         assert_holds(source, X, resident=False)
         assert source.edges[1] == layout["chunks"][0]
         assert (source.to_dask() is None) == (layout["chunks"][1] == 4)
-        assert source.absent_rows() is None
 
 
 def test_a_store_in_memory_is_resident():
@@ -56,11 +55,54 @@ def test_labels_beside_the_features(tmp_path):
 
 
 @pytest.mark.parametrize("layout", [*LAYOUTS[:2], LAYOUTS[3]])
-def test_absent_rows(tmp_path, layout):
-    for dtype, expected in (float, (16, 48)), (int, None):
-        array = zarr.create_array(tmp_path / dtype.__name__, shape=X.shape, dtype=dtype, **layout)
-        array[:16, 3], array[48:] = 1, 1
-        assert load(array, [], fill_absent=True).source.absent_rows() == expected
+@pytest.mark.parametrize("dtype", [float, int])
+def test_absent_chunks(tmp_path, layout, dtype):
+    array = zarr.create_array(tmp_path / "x", shape=X.shape, dtype=dtype, **layout)
+    array[:16], array[16:48, 3:], array[48:] = 1, layout["chunks"][1] < 4, 1
+    assert_refused("rows 16 to 47 .*fill_absent", array)
+    assert_holds(load(array, [], fill_absent=True).source, array[:])
+
+
+@pytest.mark.parametrize("shards", [None, (20,)])
+@pytest.mark.parametrize(
+    ("sizes", "lost", "believed"),
+    [
+        ((23, 17, 20), None, True),
+        ((20, 20, 20), None, True),
+        ((23, 27, 10), 3, False),
+        ((0, 23, 37), 0, False),
+        ((0, 30, 30), 5, False),
+        ((7, 26, 27), 0, False),
+    ],
+)
+def test_absent_labels_pass_only_within_a_run_of_zeros(tmp_path, sizes, lost, believed, shards):
+    labels = np.repeat([0, 1, 2], sizes)
+    array = zarr.create_array(tmp_path / "y", data=labels, chunks=(10,), shards=shards)
+    if believed:
+        assert labels_of(load(X, [array])) == labels.tolist()
+    else:
+        array[10 * lost : 10 * lost + 10] = 0
+        assert_refused("fill_absent", X, array)
+
+
+@pytest.mark.parametrize("top", [".", "a.zarr"])
+def test_zipped(tmp_path, top):
+    group = zarr.open_group(tmp_path / "in/a.zarr", mode="w")
+    group["X"], group["y"] = X, Y
+    root = tmp_path / ("in/a.zarr" if top == "." else "in")
+    path = shutil.make_archive(tmp_path / "a.zarr", "zip", root, top if top != "." else None)
+    inputs = load(f"{path}/X", ["y"])
+    assert_holds(inputs.source, X, resident=False)
+    assert labels_of(inputs) == Y.tolist()
+
+
+def test_store_objects(tmp_path):
+    stores = zarr.storage.LocalStore(tmp_path / "x"), zarr.storage.MemoryStore()
+    with zarr.storage.ZipStore(tmp_path / "x.zip", mode="w") as zipped:
+        for store in *stores, zipped:
+            zarr.create_array(store, data=X)
+    for store in *stores, zipped:
+        assert_holds(load(store, [Y]).source, X)
 
 
 def test_take_decodes_only_the_chunks_it_needs(tmp_path):

@@ -1,198 +1,260 @@
-"""CSV and TSV. Cells are kept as text until it is known whether they are features or labels."""
+"""Tables in text. A column stays text until it is asked for, unless it starts with fractions."""
 
-import codecs
-import io
+import re
 import unicodedata
+from bisect import bisect
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from dsil.errors import InputError, require
-from dsil.inputs.arrow import pa, to_numpy
-from dsil.inputs.formats.failures import check_size
-from dsil.inputs.formats.layout import Layout, find_layout
+from dsil.inputs.arrow import as_categories, pa, pc, to_numpy
+from dsil.inputs.fields import GAPS, HEAD, Field, is_gap, looks_numeric
+from dsil.inputs.formats.layout import find_layout
+from dsil.inputs.formats.text import decoded_blocks, single_spaced, whole_rows
+from dsil.inputs.guards import summary_row
 from dsil.inputs.location import Location
-from dsil.inputs.tables import GAPS, HEAD, INDEX_NAMES, Table, looks_numeric
+from dsil.inputs.nodes import Node, option
+from dsil.inputs.settings import require_room
+from dsil.inputs.tables import INDEX_NAMES, Table
+from dsil.labels import Values
 
 csv = require("pyarrow.csv", "tables")
-pc = require("pyarrow.compute", "tables")
 
-MAX_BYTES = 10**9
+Cells = pa.ChunkedArray
+
+
+def open_text(location: Location) -> Node:
+    return Delimited(partial(decoded_blocks, location), repr(location))
 
 
 class Delimited(Table):
-    def __init__(self, location: Location) -> None:
-        self.name = repr(location)
-        content = _content(location)
-        try:
-            text = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-            layout = find_layout(head := list(islice(text, 200)), self.name)
-        except UnicodeDecodeError:
-            raise InputError(f"{self.name} is not UTF-8 text; save it as CSV UTF-8") from None
+    """`blocks` yields the text, in whole lines. A known `delimiter` implies decimal points."""
+
+    def __init__(
+        self, blocks: Callable[[], Iterator[str]], name: str, delimiter: str | None = None
+    ) -> None:
+        self._blocks, self.name = blocks, name
+        text = blocks()
+        first = next(text, "")
+        self._layout = layout = find_layout(first, name, delimiter)
         self._mark = layout.decimal_mark
-        start = len("".join(head[: layout.lines_above]).encode())
-        # R quotes the header and all text, so a bare NA in such a file is a missing value.
-        header = "".join(head[: layout.lines_above]).strip().rpartition("\n")[2]
-        cells = self._cells(content, start, layout, bare_na=header[:1] == header[-1:] == '"')
-        filled = [pc.not_equal(column, "").fill_null(True).to_numpy() for column in cells]
-        cells = [column.fill_null("") for column in cells]
-        rows = np.flatnonzero(np.any(filled, axis=0))
-        if len(cells) == 1:  # here an empty row is how a missing value is written
-            rows = np.arange(rows[-1] + 1)
-        self._lines = layout.lines_above + 1 + rows
-        self._refuse_totals(cells[0], int(rows[-1]))
-        columns = [
-            (
-                name or ("" if i == 0 else str(i)),
-                column if len(rows) == len(column) else column.take(rows),
-            )
-            for i, (name, column) in enumerate(zip(layout.names, cells, strict=True))
-            if name or filled[i].any()
-        ]
-        self._columns = dict(columns)
-        if len(self._columns) < len(columns):
-            ((name, _),) = Counter(name for name, _ in columns).most_common(1)
-            raise InputError(f"{self.name} has several columns named {name!r}; rename them")
-        self.index_names = [name for name in self._columns if name in INDEX_NAMES]
+        fraction = re.compile(rf"-?\d*[{self._mark}]0*[1-9]")
+        floats = {
+            i
+            for i, cells in enumerate(layout.samples)
+            if len(layout.names) > 1
+            and any(map(fraction.match, cells[:20]))
+            and looks_numeric(cells[:20])
+        }
+        try:
+            columns = self._read(chain([first], text), floats)
+        except pa.ArrowInvalid:  # as text, the cell that is not a number can be named
+            columns = self._read(blocks(), set())
+        filled = [i for i, cells in enumerate(columns) if layout.names[i] or _any_filled(cells)]
+        names = [layout.names[i] or ("" if i == filled[0] else str(i)) for i in filled]
+        if len(set(names)) < len(names):
+            repeated = Counter(names).most_common(1)[0][0]
+            raise InputError(f"{name} has several columns named {repeated!r}; rename them")
+        self._positions = dict(zip(names, filled, strict=True))
+        self._cells = {key: columns[i] for key, i in self._positions.items()}
+        self._numbers: dict[str, np.ndarray | None] = {}
+        self.index_names = [name for name in names if name in INDEX_NAMES]
 
     def names(self) -> list[str]:
-        return list(self._columns)
+        return list(self._cells)
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str) -> Values:
+        return to_numpy(self._typed(self._cells[name]), self.name)
+
+    def head(self, name: str) -> Values:
+        return to_numpy(self._typed(self._cells[name][:HEAD]), self.name)
+
+    def numbers(self, name: str) -> np.ndarray | None:
+        if name not in self._numbers:
+            self._numbers[name] = numbers = self._parsed(name)
+            self._hold(
+                0 if numbers is None or self._cells[name].type != pa.string() else numbers.nbytes
+            )
+        return self._numbers[name]
+
+    def field(self, name: str) -> Field | None:
+        field = super().field(name)
+        narrowed = field is not None and field.dtype.kind == "i"
+        return replace(field, dtype=np.dtype(np.int64)) if field and narrowed else field
+
+    def categories(self, name: str, *, as_labels: bool = False) -> Values:
+        cells = self._cells[name]
+        if cells.type != pa.string():  # 1.10 and 1.1 are two labels
+            cells = self._read(self._blocks(), set(), only=self._positions[name])[0]
+        typed = self._typed(cells)
+        if typed.type != pa.string():
+            return to_numpy(typed, self.name)
+        if as_labels:
+            self._refuse_drift(cells)
+        else:
+            typed = pc.if_else(pc.equal(pc.utf8_lower(typed), "none"), typed, _without_gaps(typed))
+        return as_categories(pc.utf8_normalize(typed, "NFC").chunks)
+
+    def check_rows(self) -> None:
+        columns = [numbers for numbers in self._numbers.values() if numbers is not None]
+        if (row := summary_row(columns)) is not None:
+            raise InputError(
+                f"line {self._line(row)} of {self.name} holds the totals or the means of the other "
+                "rows; delete it"
+            )
+
+    def _read(
+        self, blocks: Iterator[str], floats: set[int], only: int | None = None
+    ) -> list[Cells]:
+        """Return the columns below the header: `floats` as such, and the others as trimmed text."""
+        layout, keys = self._layout, list(map(str, range(len(self._layout.names))))
+        # R quotes the header and all text, so a bare NA in such a file is a missing value.
+        spellings = [form for gap in GAPS for form in (gap, gap.lower(), gap.upper())]
+        types = csv.ConvertOptions(
+            column_types={key: pa.float64() if int(key) in floats else pa.string() for key in keys},
+            null_values=["", "NA"] if layout.quoted_header else spellings,
+            strings_can_be_null=layout.quoted_header,
+            quoted_strings_can_be_null=False,
+            decimal_point=self._mark,
+            include_columns=[] if only is None else [str(only)],
+        )
+        blocks = chain([next(blocks).split("\n", layout.lines_above)[-1]], blocks)
+        blocks = map(single_spaced, blocks) if layout.delimiter == " " else blocks
+        # In a file of one column, an empty row is how a missing value is written.
+        empty = re.compile(rf'\n(?:[{layout.delimiter} \t]|"")*+(?=\n)')
+        tables, rows, self._skipped, self._held = [], 0, [], 0
+        for block in whole_rows(blocks, layout.delimiter, len(keys), self.name):
+            pieces = empty.split("\n" + block) if keys[1:] else ["\n" + block]
+            self._skipped += (rows + np.cumsum([p.count("\n") for p in pieces[:-1]])).tolist()
+            if content := "".join(pieces)[1:].encode():
+                tables.append(self._parse(content, keys, types, rows))
+                rows += len(tables[-1])
+                self._hold(tables[-1].nbytes)
+        columns, tables = pa.concat_tables(tables).columns, []
+        for i, cells in enumerate(columns):
+            is_text = cells.type == pa.string()
+            columns[i] = pc.utf8_trim_whitespace(cells).fill_null("") if is_text else cells
+        while not keys[1:] and len(columns[0]) > 1 and not columns[0][-1].as_py():
+            columns[0] = columns[0][:-1]
+        return columns
+
+    def _parse(self, content: bytes, keys: list[str], types: object, above: int) -> pa.Table:
+        uneven = []
+        try:
+            return csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=keys, block_size=len(content) + 1, use_threads=False),
+                csv.ParseOptions(
+                    delimiter=self._layout.delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=lambda row: uneven.append(row) or "error",
+                ),
+                types,
+            )
+        except pa.ArrowInvalid:
+            if not uneven:
+                raise
+        row = uneven[0]
+        raise InputError(
+            f"line {self._line(above + row.number - 1)} of {self.name} has {row.actual_columns} "
+            f"fields and the others have {len(keys)}: {row.text[:60]!r}. Complete it or delete it"
+        )
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        require_room(self.name, self._held, "Parquet")
+
+    def _line(self, row: int) -> int:
+        return self._layout.lines_above + 1 + row + bisect(self._skipped, row)
+
+    def _typed(self, cells: Cells) -> Cells:
         """Return integers where that merges and respells nothing (not 007, not 1.10), else text."""
-        cells = self._columns[name]
+        if cells.type != pa.string():
+            return cells
         values = _without_gaps(cells)
         if _all_match(values, r"0|-?[1-9]\d{0,18}"):
             with suppress(pa.ArrowInvalid):
-                return _masked(values.cast(pa.int64()))
+                return values.cast(pa.int64())
         if _all_match(values, rf"-?(0|[1-9]\d*)([{self._mark}]\d+)?([eE][-+]?\d+)?"):
             with suppress(pa.ArrowInvalid):
                 whole = self._floats(values).cast(pa.int64())
                 if pc.count_distinct(whole) == pc.count_distinct(values):
-                    return _masked(whole)
-        return to_numpy(pc.if_else(pc.equal(cells, ""), None, cells), self.name)
+                    return whole
+        return pc.if_else(pc.equal(cells, ""), None, cells)
 
-    def numbers(self, name: str) -> np.ndarray | None:
-        cells = self._columns[name]
-        for read in self._plain_numbers, self._spelled_numbers:
-            with suppress(pa.ArrowInvalid):
-                return to_numpy(read(cells), self.name)
+    def _parsed(self, name: str) -> np.ndarray | None:
+        cells = self._cells[name]
+        if cells.type != pa.string():
+            self._cells[name] = cells = pa.chunked_array([cells.fill_null(np.nan).combine_chunks()])
+            return to_numpy(cells, self.name)
+        with suppress(pa.ArrowInvalid):
+            return self._plain_numbers(cells)
         values = _without_gaps(cells)
+        if values.null_count == len(values):
+            return None
+        if _all_match(values, "(?i)true|false"):
+            return to_numpy(values.cast(pa.bool_()), self.name)
+        with suppress(pa.ArrowInvalid):
+            return self._plain_numbers(values)
         if not looks_numeric(values.drop_null()[:HEAD].to_pylist()):
             return None
         number = rf"(?i)^[-+]?(inf|infinity|(\d+[{self._mark}]?\d*|[{self._mark}]\d+)(e[-+]?\d+)?)$"
         row = pc.index(pc.match_substring_regex(values, number), False).as_py()
         raise InputError(
-            f"column {name!r} of {self.name} looks numeric, but line {self._lines[row]} has "
+            f"column {name!r} of {self.name} looks numeric, but line {self._line(row)} has "
             f"{cells[row].as_py()!r}. Write plain numbers such as 1234{self._mark}5, with no units "
-            "or thousands separators, or leave the column out with exclude= (--exclude)"
+            f"or thousands separators, or leave the column out with {option('exclude', name)}"
         )
 
-    def check_labels(self, name: str) -> None:
+    def _plain_numbers(self, cells: Cells) -> np.ndarray:
+        with suppress(pa.ArrowInvalid):
+            cells[:HEAD].cast(pa.int64())  # a cast that fails is slow, so fail on a few rows
+            whole = cells.cast(pa.int64())
+            with suppress(pa.ArrowInvalid):  # counts and pixels take a quarter of the room
+                whole = whole.cast(pa.int16())
+            return to_numpy(whole, self.name)
+        self._floats(cells[:HEAD])
+        return to_numpy(self._floats(cells), self.name)
+
+    def _floats(self, cells: Cells) -> Cells:
+        if self._mark == ",":  # a point would be a thousands separator, and must not parse
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        return cells.cast(pa.float64())
+
+    def _refuse_drift(self, cells: Cells) -> None:
         """Labels typed into a spreadsheet drift in spelling, which would split a cluster."""
-        cells, seen = self._columns[name], dict[str, str]()
+        seen, composed = dict[str, str](), partial(unicodedata.normalize, "NFC")
         for label in cells.unique().to_pylist():
             word = unicodedata.normalize("NFKC", label).rstrip(".")
             # Single letters are a common way to name clusters, and then case does tell them apart.
             first = seen.setdefault(word.casefold() if len(word) > 1 else word, label)
-            if first != label and first.lower() not in GAPS:
-                one, other = (self._lines[pc.index(cells, text).as_py()] for text in (first, label))
+            if composed(first) != composed(label) and not is_gap(first):
+                one, other = (self._line(pc.index(cells, text).as_py()) for text in (first, label))
                 raise InputError(
                     f"the labels {first!a} in line {one} and {label!a} in line {other} of "
                     f"{self.name} differ only in how they were typed. Spell them alike, or "
                     "rename one if they are two clusters"
                 )
 
-    def _refuse_totals(self, first_column: Any, last_row: int) -> None:
-        """A spreadsheet's row of totals would pass for a point in a cluster of its own."""
-        cell = first_column[last_row]
-        alone = pc.index(first_column, cell).as_py() == last_row
-        if alone and cell.as_py().lower().rstrip(":") in ("total", "totals", "grand total"):
-            raise InputError(f"line {self._lines[-1]} of {self.name} is a row of totals; delete it")
 
-    def _plain_numbers(self, cells: Any) -> Any:
-        with suppress(pa.ArrowInvalid):
-            cells[:HEAD].cast(pa.int64())  # a cast that fails is slow, so fail on a few rows
-            return cells.cast(pa.int64())
-        self._floats(cells[:HEAD])
-        return self._floats(cells)
-
-    def _spelled_numbers(self, cells: Any) -> Any:
-        """Read a column with gaps, or one of true and false."""
-        values = _without_gaps(cells)
-        if values.null_count == len(values):
-            raise pa.ArrowInvalid("the column is empty")
-        if _all_match(values, "(?i)true|false"):
-            return values.cast(pa.bool_())
-        return self._plain_numbers(values)
-
-    def _floats(self, cells: Any) -> Any:
-        if self._mark == ",":  # a point would be a thousands separator, and must not parse
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
-        return cells.cast(pa.float64())
-
-    def _cells(self, content: bytes, start: int, layout: Layout, bare_na: bool) -> list[Any]:
-        """Return the columns from byte `start` on, as trimmed text, with a row per line."""
-        uneven = []
-
-        def on_uneven(row: Any) -> str:
-            if row.text.strip(f'{layout.delimiter}" \t'):
-                uneven.append(row)
-                return "error"
-            return "skip"
-
-        keys = [str(i) for i in range(len(layout.names))]
-        try:
-            table = csv.read_csv(
-                pa.BufferReader(pa.py_buffer(content)[start:]),
-                csv.ReadOptions(column_names=keys, block_size=2**24, use_threads=False),
-                csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_uneven,
-                ),
-                csv.ConvertOptions(
-                    column_types=dict.fromkeys(keys, pa.string()),
-                    null_values=["NA"],
-                    strings_can_be_null=bare_na,
-                    quoted_strings_can_be_null=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            if not uneven:
-                raise
-            row = uneven[0]
-            raise InputError(
-                f"line {layout.lines_above + row.number} of {self.name} has {row.actual_columns} "
-                f"fields and the others have {len(keys)}: {row.text[:60]!r}. "
-                "Complete it or delete it"
-            ) from None
-        return [pc.utf8_trim_whitespace(column) for column in table.columns]
+def _any_filled(cells: Cells) -> bool:
+    return cells.type != pa.string() or pc.any(pc.not_equal(cells, "")).as_py()
 
 
-def _content(location: Location) -> bytes:
-    filesystem, path = location.filesystem()
-    check_size(location, filesystem.size(path) or 0, MAX_BYTES, "Parquet")
-    with location.open(compression="gzip" if path.lower().endswith(".gz") else None) as file:
-        content = b"".join(islice(iter(lambda: file.read(10**7), b""), MAX_BYTES // 10**7 + 1))
-    check_size(location, len(content), MAX_BYTES, "Parquet")
-    return content.removeprefix(codecs.BOM_UTF8)
+def _without_gaps(cells: Cells) -> Cells:
+    gaps = pa.array([gap.lower() for gap in GAPS])
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), gaps), None, cells)
 
 
-def _without_gaps(cells: Any) -> Any:
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(GAPS)), None, cells)
+def _all_match(cells: Cells, pattern: str) -> bool:
+    def matches(some: Cells) -> bool | None:
+        return pc.all(pc.match_substring_regex(some.unique(), f"^({pattern})$")).as_py()
 
-
-def _all_match(cells: Any, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(cells.unique(), f"^({pattern})$")).as_py())
-
-
-def _masked(integers: Any) -> np.ndarray:
-    values = integers.fill_null(0).to_numpy()
-    return (
-        np.ma.masked_array(values, integers.is_null().to_numpy()) if integers.null_count else values
-    )
+    return matches(cells[:HEAD]) is not False and bool(matches(cells))

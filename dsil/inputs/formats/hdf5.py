@@ -8,7 +8,7 @@ import numpy as np
 
 from dsil.errors import require
 from dsil.inputs.arrays import Array
-from dsil.inputs.formats.failures import reading
+from dsil.inputs.failures import reading
 from dsil.inputs.formats.hierarchy import node_for
 from dsil.inputs.formats.stored import Stored
 from dsil.inputs.location import Location
@@ -49,9 +49,8 @@ class InHdf5(Stored):
 
     def __getitem__(self, selection: Any) -> np.ndarray:
         with self._opened() as array:
-            return (array.asstr("utf-8") if h5py.check_string_dtype(array.dtype) else array)[
-                selection
-            ]
+            is_text = h5py.check_string_dtype(array.dtype)
+            return (array.asstr("utf-8") if is_text else array)[selection]
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -61,7 +60,7 @@ class InHdf5(Stored):
             yield stack.enter_context(h5py.File(file, "r"))[self._path or "/"]
 
 
-def _plain(attribute: Any) -> Any:
+def _plain(attribute: object) -> object:
     """Return an attribute in a form that pickles."""
     if isinstance(attribute, bytes):
         return attribute.decode(errors="replace")

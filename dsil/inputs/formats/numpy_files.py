@@ -1,16 +1,16 @@
 """The files of `numpy.save`, `numpy.savez` and `scipy.sparse.save_npz`."""
 
-import io
-from typing import Any
+from typing import IO
 
 import numpy as np
 
 from dsil.errors import InputError
-from dsil.inputs.arrays import Array, SparseArray
-from dsil.inputs.formats.failures import check_size, reading
-from dsil.inputs.formats.stored import checked
+from dsil.inputs.arrays import Array
+from dsil.inputs.failures import reading
 from dsil.inputs.location import Location
+from dsil.inputs.memmaps import FreshMap
 from dsil.inputs.nodes import Node
+from dsil.inputs.settings import require_room, require_size
 
 MAX_BYTES = 4 * 10**9
 """The most that is read whole: an array of an .npz file, or an .npy file that is not local."""
@@ -18,11 +18,11 @@ MAX_BYTES = 4 * 10**9
 
 def open_npy(location: Location) -> Node:
     if location.is_local:
-        return Array(np.lib.format.open_memmap(location.url, "r"), repr(location))
+        return Array(np.lib.format.open_memmap(location.url, "r").view(FreshMap), repr(location))
     filesystem, path = location.filesystem()
-    check_size(location, filesystem.size(path), MAX_BYTES, "Zarr")
-    stored = io.BytesIO(filesystem.cat_file(path))
-    return Array(np.lib.format.read_array(stored, allow_pickle=False), repr(location))
+    _require_whole(location, filesystem.size(path) or 0, "Zarr")
+    with location.stream() as file:
+        return Array(np.lib.format.read_array(file, allow_pickle=False), repr(location))
 
 
 def open_npz(location: Location) -> Node:
@@ -31,9 +31,12 @@ def open_npz(location: Location) -> Node:
         return archive
     from scipy import sparse
 
+    _require_whole(location, sum(archive.sizes.values()), "AnnData's .h5ad or .zarr")
     with location.open() as file:
-        check_size(location, sum(archive.sizes.values()), MAX_BYTES, "AnnData's .h5ad or .zarr")
-        return SparseArray(checked(archive.name, sparse.load_npz, file), archive.name)
+        matrix = sparse.load_npz(file)
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix.check_format()  # compiled code trusts the indices
+    return Array(matrix, archive.name)
 
 
 class Archive(Node):
@@ -49,7 +52,7 @@ class Archive(Node):
         return list(self.sizes)
 
     def open(self, name: str) -> Node:
-        check_size(self._location / name, self.sizes[name], MAX_BYTES, ".npy or Zarr")
+        _require_whole(self._location / name, self.sizes[name], ".npy or Zarr")
         with (
             reading(self._location / name),
             self._location.open() as file,
@@ -64,5 +67,10 @@ class Archive(Node):
         return self / self.names()[0] if len(self.sizes) == 1 else self
 
 
-def _archive(file: Any) -> Any:
+def _archive(file: IO[bytes]) -> np.lib.npyio.NpzFile:
     return np.lib.npyio.NpzFile(file, allow_pickle=False)
+
+
+def _require_whole(location: Location, size: int, better: str) -> None:
+    require_size(location, size, MAX_BYTES, better)
+    require_room(location, size, better)

@@ -1,14 +1,15 @@
 """Arrays in Zarr stores and HDF5 files, read by ranges of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from dsil.errors import InputError
-from dsil.inputs.arrays import Array, canonical
-from dsil.inputs.source import Rows, Source
+from dsil.inputs.arrays import Array, Tensor, canonical, decoded, is_encoded
+from dsil.inputs.failures import reading
+from dsil.inputs.nodes import Index
+from dsil.inputs.source import Rows, Source, csr_rows, readable
 
 
 class Stored(ABC):
@@ -21,10 +22,18 @@ class Stored(ABC):
     shape: tuple[int, ...]
     dtype: np.dtype
     chunks: tuple[int, ...] | None
+    dims: tuple[str, ...] = ()
+    """The names of the dimensions, which are the mark of xarray."""
+    picks_rows = False
+    """Whether the library reads scattered rows and single chunks well."""
 
     @abstractmethod
     def keys(self) -> list[str]:
-        """Return the names in a group."""
+        """Return the names in a group, as far as it can be listed."""
+
+    def hides(self, key: str) -> bool:
+        """Tell whether a group has a member that it cannot list."""
+        return False
 
     @abstractmethod
     def __truediv__(self, key: str) -> "Stored":
@@ -34,28 +43,53 @@ class Stored(ABC):
     def __getitem__(self, selection: Any) -> np.ndarray:
         """Read part of an array."""
 
+    def require_chunks(self, values: np.ndarray | None = None) -> None:
+        """Refuse an array that has lost chunks. Labels give their `values`, which may explain."""
+        return
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    def node(self) -> Array:
-        return StoredArray(self, self.name)
-
 
 class StoredArray(Array):
-    def _source(self) -> Source:
-        return StoredSource(self.values)
+    """An array, decoded as xarray would if xarray wrote it."""
 
-    def _read(self) -> np.ndarray:
-        return self.values[...]
+    values: Stored
+
+    def __init__(self, array: Stored) -> None:
+        super().__init__(array, array.name)
+        self.dims = array.dims
+        self._encoded = bool(self.dims) and array.dtype.kind in "iuf" and is_encoded(array.attrs)
+
+    def coordinate(self, dim: str) -> "Index | None":
+        member = self.parent / dim if self.parent and self.parent.spelled(dim) == dim else None
+        return member.vector() if member and member.dims == (dim,) else None
+
+    def read(self) -> np.ndarray:
+        values = self.values[...]
+        self.values.require_chunks(values)
+        return decoded(values, self.values.attrs) if self._encoded else values
+
+    def lazy(self) -> Tensor:
+        if self.values.resident:
+            return self.read()
+        self.values.require_chunks()
+        values = as_dask(self.values, "16MB")
+        return decoded(values, self.values.attrs) if self._encoded else values
+
+    def _source(self) -> Source:
+        if self._encoded:
+            return super()._source()
+        self.values.require_chunks()
+        return StoredSource(self.values)
 
 
 class StoredSource(Source):
     def __init__(self, array: Stored) -> None:
         self._array = array
-        self.name, self.resident = array.name, array.resident
+        self.name, self.resident, self.dtype = array.name, array.resident, readable(array.dtype)
         self.shape = (array.shape[0], array.shape[1])
-        self.dtype = array.dtype.newbyteorder("=") if array.dtype.kind in "iuf" else array.dtype
 
     @property
     def edges(self) -> np.ndarray | None:  # type: ignore[override]
@@ -75,33 +109,40 @@ class StoredSource(Source):
             rows = self.read(max(first, start), min(first + band, stop))
             yield from (rows[i : i + step] for i in range(0, len(rows), step))
 
+    def take(self, rows: np.ndarray) -> Rows:
+        if not self._array.picks_rows:
+            return super().take(rows)
+        return np.ascontiguousarray(self._array[rows, :], self.dtype)
+
+    def to_dask(self) -> Tensor:
+        chunks = self._array.chunks
+        if chunks is None or chunks[1] >= self.shape[1] or not self._array.picks_rows:
+            return None
+        return as_dask(self._array).astype(self.dtype)
+
 
 class StoredCsr(Source):
     """A group of `data`, `indices` and `indptr`."""
 
-    def __init__(self, group: Stored, shape: tuple[int, int]) -> None:
-        self._data, self._indices, self._indptr = (group / k for k in ("data", "indices", "indptr"))
-        self.name, self.resident, self.shape = group.name, group.resident, shape
-        self.nonzeros = self._data.shape[0]
-        half = self._data.dtype == np.float16  # which SciPy's sparse arrays cannot hold
-        self.dtype = np.dtype(np.float32) if half else self._data.dtype.newbyteorder("=")
+    def __init__(self, parts: list[Stored], shape: tuple[int, int], name: str) -> None:
+        self._parts, self.shape, self.name = parts, shape, name
+        self.resident, self.nonzeros = parts[0].resident, parts[0].shape[0]
+        self.dtype = self.read(0, 0).dtype
 
     def read(self, start: int, stop: int) -> Rows:
-        from scipy import sparse
-
-        indptr = self._indptr[start : stop + 1]
-        stored = slice(int(indptr[0]), int(indptr[-1]))
-        parts = self._data[stored].astype(self.dtype), self._indices[stored], indptr - indptr[0]
-        shape = (len(indptr) - 1, self.shape[1])
-        return canonical(checked(self.name, sparse.csr_array, parts, shape))
+        with reading(f"the sparse matrix {self.name}"):
+            rows = csr_rows(*self._parts, start, stop, self.shape[1])
+            rows.check_format()  # compiled code trusts the indices
+        return canonical(rows)
 
 
-def checked(name: str, build: Callable[..., Any], *arguments: Any) -> Any:
-    """Build a sparse matrix from a file, and check its indices, which compiled code trusts."""
-    try:
-        matrix = build(*arguments)
-        if hasattr(matrix, "check_format"):
-            matrix.check_format()
-    except ValueError as error:
-        raise InputError(f"the sparse matrix {name} is damaged ({error}); write it again") from None
-    return matrix
+def as_dask(array: Stored, size: str | None = None) -> Tensor:
+    """Return an array in its own chunks, or in as many of them together as make up `size`."""
+    import dask.array as da
+
+    chunks = array.chunks
+    if size is not None:
+        chunks = da.core.normalize_chunks(size, array.shape, None, array.dtype, array.chunks)
+    # A fresh name, because a key that outlived a rewrite of the store would serve old values.
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    return da.from_array(array, chunks, name=False, meta=meta, fancy=False)

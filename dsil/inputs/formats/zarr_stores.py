@@ -1,65 +1,126 @@
 """Zarr stores, of format 2 or 3."""
 
-import asyncio
+import base64
 from functools import cached_property
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.core.sync import sync
-from zarr.storage import FsspecStore, LocalStore
+from zarr.storage import FsspecStore, LocalStore, ZipStore
 
 from dsil.errors import InputError
-from dsil.inputs.arrays import Array
-from dsil.inputs.derived import MappedSource
-from dsil.inputs.formats.cf import decoder, dimensions
-from dsil.inputs.formats.failures import reading
+from dsil.inputs.failures import reading
+from dsil.inputs.formats.chunks import require_chunks
 from dsil.inputs.formats.hierarchy import node_for
-from dsil.inputs.formats.stored import Stored, StoredArray, StoredSource
+from dsil.inputs.formats.stored import Stored
 from dsil.inputs.location import Location
 from dsil.inputs.nodes import Node
-from dsil.inputs.source import Rows, Source
+from dsil.inputs.settings import settings
+
+Item = zarr.Array | zarr.Group
 
 
 def open_zarr(location: Location) -> Node:
-    return node_for(InZarr(location.zarr_store(), "", location))
+    if not location.name.lower().endswith(".zip"):
+        return node_for(InZarr(location.zarr_store(), "", location, repr(location)))
+    if not location.is_local:
+        raise InputError(f"{location} is a zipped store, which must be a local file; download it")
+    with ZipFile(location.url) as archive:  # `zip -r` puts the store's own folder on top
+        marks = [name for name in archive.namelist() if name.endswith(_METADATA)]
+    top = min(marks, key=lambda name: name.count("/"), default="").rpartition("/")[0]
+    return node_for(InZarr(ZipStore(location.url, mode="r"), top, location, repr(location)))
 
 
-def from_object(item: Any, name: str) -> Node:
-    store, location = item.store, Location(f"memory://{name}")
+def from_store(store: Store, name: str) -> Node:
+    if isinstance(store, ZipStore):
+        return open_zarr(Location.of(store.path))
+    with reading(name):
+        return from_object(zarr.open(store, mode="r"), name)
+
+
+def from_object(item: Item, name: str) -> Node:
+    store = item.store
     if isinstance(store, LocalStore):
-        location = Location.of(store.root)
-        store = location.zarr_store()
+        root = Location.of(store.root)
+        store = root.zarr_store()
     elif isinstance(store, FsspecStore):
-        location = Location(store.fs.unstrip_protocol(store.path))
+        root = Location(store.fs.unstrip_protocol(store.path))
+    elif isinstance(store, ZipStore) and store.read_only:
+        root = Location.of(store.path)
+        store = ZipStore(root.url, mode="r")
     else:
-        return node_for(InZarr(store, item.path, location, item, name))
-    return node_for(InZarr(store, item.path, location))
+        return node_for(InZarr(store, item.path, Location(f"memory://{name}"), name, item))
+    return node_for(InZarr(store, item.path, root, repr(root / item.path).rstrip("/")))
+
+
+_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 class InZarr(Stored):
     """A worker reads the metadata anew: without the store it must fail, not read fill values."""
 
+    picks_rows = True
+
     def __init__(
-        self, store: Any, path: str, root: Location, opened: Any = None, name: str | None = None
+        self, store: Store, path: str, root: Location, name: str, opened: Item | None = None
     ) -> None:
         self._store, self._path, self._root = store, path, root
-        self.name = name or repr(root / path if path else root)
-        self.resident = root.in_memory
+        self.name, self.resident = name, root.in_memory
         if opened is not None:
             self.opened = self._harmless(opened)
-        self.attrs = dict(self.opened.attrs)
-        self.is_group = isinstance(self.opened, zarr.Group)
-        if not self.is_group:
-            self.shape, self.dtype = self.opened.shape, self.opened.dtype
-            self.chunks = self.opened.chunks
+        item = self.opened
+        self.attrs, self.is_group = dict(item.attrs), isinstance(item, zarr.Group)
+        if isinstance(item, zarr.Array):
+            self.shape, self.dtype, self.chunks = item.shape, item.dtype, item.chunks
+            dims = self.attrs.get(
+                "_ARRAY_DIMENSIONS", getattr(item.metadata, "dimension_names", ())
+            )
+            self.dims = tuple(dims) if dims and all(dims) else ()
+            if self.dims and self.dtype.kind in "iuf":
+                self._note_fill_value(item)
 
     @cached_property
     def opened(self) -> Any:
         with reading(self._root):
             return self._harmless(zarr.open(self._store, path=self._path, mode="r"))
 
-    def _harmless(self, item: Any) -> Any:
+    def keys(self) -> list[str]:
+        async def listed() -> list[str]:
+            return [name async for name in self._store.list_dir(self._path)]
+
+        if self._root.on_web:  # where only consolidated metadata lists
+            members = self.opened.metadata.consolidated_metadata
+            return sorted(members.metadata) if members else []
+        with reading(self._root):  # This opens no member, so a broken one hides no other.
+            names = sync(listed())
+        return sorted(name for name in names if name != "zarr.json" and not name.startswith("."))
+
+    def hides(self, key: str) -> bool:
+        with reading(self._root):
+            return self._root.on_web and key not in (".", "..") and key in self.opened
+
+    def __truediv__(self, key: str) -> "InZarr":
+        with reading(self._root):
+            member = self.opened[key] if self.resident or self._root.on_web else None
+        path = f"{self._path}/{key}".strip("/")
+        return InZarr(self._store, path, self._root, f"{self.name}/{key}", member)
+
+    def __getitem__(self, selection: Any) -> np.ndarray:
+        with reading(self._root):
+            return self.opened.oindex[selection] if self.shape else np.array(self.opened[...])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if self.resident or key != "opened"}
+
+    def require_chunks(self, values: np.ndarray | None = None) -> None:
+        if not settings.get().fill_absent:
+            with reading(self._root):
+                require_chunks(self.opened, self.name, values)
+
+    def _harmless(self, item: Item) -> Item:
         metadata = item.metadata.to_dict()
         if "pickle" in str([metadata.get(key) for key in ("codecs", "filters", "compressor")]):
             raise InputError(
@@ -68,94 +129,11 @@ class InZarr(Stored):
             )
         return item
 
-    def keys(self) -> list[str]:
-        async def listed() -> list[str]:
-            return [name async for name in self._store.list_dir(self._path)]
-
-        # Listing opens no member, so one that zarr cannot parse does not hide the others.
-        with reading(self._root):
-            on_web = self._root.url.startswith("http")  # where only consolidated metadata lists
-            names = list(self.opened.keys()) if on_web else sync(listed())
-        return sorted(name for name in names if name != "zarr.json" and not name.startswith("."))
-
-    def __truediv__(self, key: str) -> "InZarr":
-        with reading(self._root):
-            member = (
-                self.opened[key] if self.resident or self._root.url.startswith("http") else None
-            )
-        path = f"{self._path}/{key}".strip("/")
-        return InZarr(self._store, path, self._root, member, f"{self.name}/{key}")
-
-    def __getitem__(self, selection: Any) -> np.ndarray:
-        with reading(self._root):
-            return self.opened.oindex[selection]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if self.resident or key != "opened"}
-
-    def node(self) -> Array:
-        return ZarrArray(self, self.name)
-
-
-class ZarrArray(StoredArray):
-    """An array, decoded as xarray would if xarray wrote it."""
-
-    def index(self) -> Any:
-        rows = dimensions(self.values.opened)[:1]
-        if rows and self.parent is not None and rows[0] in self.parent.names():
-            coordinate = self.parent / rows[0]
-            if coordinate.is_vector():
-                return coordinate.vector()
-        return super().index()
-
-    def _source(self) -> Source:
-        source, decode = ZarrSource(self.values), decoder(self.values.opened)
-        if decode is None:
-            return source
-        return MappedSource(source, decode, decode(np.zeros((1, 1), source.dtype)).dtype)
-
-    def _read(self) -> np.ndarray:
-        values, decode = super()._read(), decoder(self.values.opened)
-        return values if decode is None else decode(values)
-
-
-class ZarrSource(StoredSource):
-    _array: InZarr
-
-    def take(self, rows: np.ndarray) -> Rows:
-        return np.ascontiguousarray(self._array[rows, :], self.dtype)
-
-    def to_dask(self) -> Any:
-        import dask.array as da
-
-        chunks = self._array.opened.chunks
-        if chunks[1] >= self.shape[1]:
-            return None
-        # A fresh name, because a key that outlived a rewrite of the store would serve old values.
-        meta = np.empty((0, 0), self._array.dtype)
-        return da.from_array(self._array, chunks, name=False, meta=meta).astype(self.dtype)
-
-    def absent_rows(self) -> tuple[int, int] | None:
-        if self.dtype.kind != "f":
-            return None
-        array = self._array.opened
-        height, width = array.shards or array.chunks
-        bands, across = -(-self.shape[0] // height), -(-self.shape[1] // width)
-
-        async def present(band: int) -> bool:
-            for column in range(across):
-                if await (
-                    array.store_path / array.metadata.encode_chunk_key((band, column))
-                ).exists():
-                    return True
-            return False
-
-        async def survey(first: int) -> list[bool]:
-            return await asyncio.gather(*map(present, range(first, min(first + 64, bands))))
-
-        stored = np.array([found for first in range(0, bands, 64) for found in sync(survey(first))])
-        if stored.all():
-            return None
-        first = int(np.argmin(stored))
-        last = first + int(np.argmax(np.append(stored[first:], True)))
-        return first * height, min(last * height, self.shape[0])
+    def _note_fill_value(self, array: zarr.Array) -> None:
+        """Put the no-data value among the attributes, wherever xarray has stored it."""
+        format_2 = array.metadata.zarr_format == 2
+        fill = self.attrs.pop("_FillValue", array.fill_value if format_2 else None)
+        if isinstance(fill, str):  # JSON has no NaN, so format 3 spells floats in base 64
+            fill = np.frombuffer(base64.b64decode(fill), "<f8")[0]
+        if fill is not None and not np.isnan(fill):
+            self.attrs["_FillValue"] = array.dtype.type(fill)

@@ -1,0 +1,138 @@
+"""Recognise what would be scored as data and is not: ids, rows of totals, and distances."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from dsil.errors import InputError
+from dsil.inputs.arrays import is_sparse, unmasked
+from dsil.inputs.nodes import texts
+from dsil.inputs.source import Source
+from dsil.labels import Values
+
+_ID_NAME = re.compile(
+    r"(.* )?(ids?|uid|uuid|key|idx|no|nr|number|code|barcode|serial)|id .*"
+    r"|index|row|customer|client|account|user|member|order|invoice|patient|subject|sample|sku"
+)
+_QUANTITY = re.compile(
+    r"\b(income|salary|wage|price|cost|revenue|sale|amount|spend|balance|value|population|count)s?\b"
+)
+
+
+def named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(_words(name)))
+
+
+def mostly_distinct(values: Values) -> bool:
+    filled = [cell for cell in texts(values) if cell]
+    return 2 * len(set(filled)) > len(filled)
+
+
+def could_be_key(name: str, head: Values) -> bool:
+    """Tell whether the first rows of a column look like those of a key, which a join could use."""
+    is_text = head.dtype.kind in "OSUT"
+    return head.ndim == 1 and (is_text or named_like_id(name)) and mostly_distinct(head)
+
+
+def whole_numbers(values: np.ndarray) -> np.ndarray | None:
+    """Return a column without its gaps, if what is left are exact whole numbers."""
+    values = np.ma.compressed(values) if np.ma.is_masked(values) else np.asarray(values)
+    if values.dtype.kind == "f":
+        values = values[~np.isnan(values)]
+        exact = np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+        return values if (exact & (values == np.floor(values))).all() else None
+    return values if values.dtype.kind in "iu" else None
+
+
+def id_evidence(name: str, numbers: np.ndarray) -> str | None:
+    """Say why a column of whole numbers is more likely an id than a measurement, if it is."""
+    n, distinct = len(numbers), np.unique(numbers)
+    if named_like_id(name) and n > 2 and len(distinct) > 0.9 * n:
+        return "it is named like one, and its whole numbers are distinct"
+    if len(distinct) < n or n < 10:
+        return None
+    offsets = (distinct - distinct[0]).astype(float)
+    # A measurement that fell this densely would be expected to repeat 7 times, in its middle half.
+    middle = (offsets[3 * n // 4] - offsets[n // 4]) / np.gcd.reduce(offsets.astype(np.uint64))
+    if np.ptp(np.diff(offsets)) == 0 or (n / 2) ** 2 / (2 * middle) > 7:
+        return "its whole numbers are evenly or densely spaced, and never repeat"
+    if _QUANTITY.search(_words(name)):
+        return None
+    if distinct[0] >= 10**7 and len(str(int(distinct[0]))) == len(str(int(distinct[-1]))):
+        return "its long whole numbers are distinct, and all of one length"
+    # Measurements bunch: they fail Kolmogorov's test, or have tails, or gaps between clusters.
+    shares = offsets / offsets[-1]
+    even = np.abs(shares - np.linspace(0, 1, n)).max() * math.sqrt(n) < 2
+    if n >= 50 and even and shares.std() > 1 / 4 and np.diff(shares).max() * n < math.log(n) + 5:
+        return "its whole numbers are distinct, and spread as if drawn by lot"
+    return None
+
+
+def summary_row(columns: Sequence[np.ndarray]) -> int | None:
+    """Return a row that holds the sums or the means of the other rows, if there is one.
+
+    Such a row is sought at the top and the bottom, and where the largest number is.
+    """
+    n = len(columns[0]) if columns else 0
+    if n < 4:
+        return None
+    largest = int(np.argmax(np.nan_to_num(np.abs(unmasked(columns[-1]).astype(float)))))
+    below = [(row, slice(row)) for row in range(max(3, n - 4), n)]
+    candidates = [*below, (0, slice(1, n)), (largest, np.arange(n) != largest)]
+    for row, others in candidates:
+        # The first columns tell, so a wide table costs no more than a narrow one.
+        floats = (unmasked(column).astype(float, copy=False) for column in columns[:12])
+        tests = [test for values in floats if (test := _summarises(values[row], values[others]))]
+        hits = [chance for matches, chance in tests if matches]
+        by_chance = math.prod(hits) * math.comb(len(tests), len(hits))
+        if 2 * len(hits) >= len(tests) and by_chance < 1e-4:
+            return row
+    return None
+
+
+def refuse_distances(source: Source) -> None:
+    """Stop at a square, symmetric matrix with a zero diagonal, which a sample of rows shows."""
+    n, d = source.shape
+    if n != d or n < 3 or abs(float(source.read(0, 1)[0, 0])) > 1e-3:
+        return
+    rows = np.unique(np.linspace(0, n - 1, max(8, min(200, 2**24 // source.row_bytes)), dtype=int))
+    block = source.take(rows)[:, rows]
+    block = (block.toarray() if is_sparse(block) else block).astype(float)
+    noise = 1e-3 * np.abs(block).max()
+    if block.min() > -noise and np.allclose(block, block.T - np.diag(block.diagonal()), 0, noise):
+        raise InputError(
+            f"{source.name} is square and symmetric, with zeros on its diagonal. If it holds "
+            "distances, say metric='precomputed' (--metric precomputed); if its rows are points, "
+            "name their metric, as with metric='euclidean' (--metric euclidean)"
+        )
+
+
+def _words(name: str) -> str:
+    """Return "customerID" or "Customer_Id." as "customer id"."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*", name)).lower()
+
+
+def _summarises(value: float, others: np.ndarray) -> tuple[bool, float] | None:
+    """Say whether a value is the others' sum or mean, and how often a point would seem to be.
+
+    Returns None where the column cannot tell.
+    """
+    others = others[np.isfinite(others)]
+    if not np.isfinite(value) or len(others) < 3 or not (spread := others.std()):
+        return None
+    total, unit = others.sum(), min(map(_last_digit, others[:20]))
+    slack = _last_digit(value) / 2 + 1e-7 * abs(value)
+    sum_slack = slack + (unit * math.sqrt(len(others)) if unit < 1 else 0)  # the cells were rounded
+    if abs(value - total) <= sum_slack and abs(total) > np.abs(others).max() + sum_slack:
+        apart = abs(total) > 2 * np.abs(others).max()
+        return True, 2 * sum_slack / abs(total) / (len(others) ** 2 if apart else 1)
+    slack += unit / math.sqrt(len(others)) if unit < 1 else 0
+    chance = max(2 * slack / spread, np.mean(np.abs(others - others.mean()) <= slack))
+    return (abs(value - others.mean()) <= slack, chance) if chance < 0.1 else None
+
+
+def _last_digit(value: float) -> float:
+    """Return the size of the last decimal place that a number needs."""
+    return next((10.0**-places for places in range(12) if round(value, places) == value), 0)
