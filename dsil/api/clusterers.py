@@ -1,176 +1,124 @@
 """Get labels for each k from somebody else's clusterer."""
 
-from inspect import signature
-from typing import Any
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dsil import planning
+from dsil.api.estimators import Estimator, labels_of, seeded_clone, weighing
+from dsil.api.kmeans import kmeans
 from dsil.api.request import Request
-from dsil.engine.layouts import ranges
+from dsil.engine.job import Job
 from dsil.engine.runner import Runner
-from dsil.engine.staging import reading_size
-from dsil.errors import InputError, require
-from dsil.inputs import Inputs
+from dsil.engine.survey import fit_metric, inspected
+from dsil.errors import InputError
 from dsil.inputs.failures import retrying
-from dsil.inputs.source import Rows, Source
+from dsil.inputs.source import Rows
+from dsil.metrics.catalog import Choice
 
-TRAINING_ROWS, TRAINING_VALUES = 100_000, 10**7
+COPIES = 4
+"""Of the features: as read, as handed over, and two of the clusterer's own."""
 
 
-def cluster(
-    clusterer: Any,
-    ks: list[int],
-    seed: int | None,
-    request: Request,
-    inputs: Inputs,
-    runner: Runner,
-) -> dict[int, Any]:
-    """Return k -> labels; None where there are fewer rows than that."""
-    source = inputs.source
-    n, drop = source.shape[0], request.options.missing == "drop"
-    possible = [k for k in ks if k <= n]
-    if isinstance(clusterer, str):
-        if clusterer != "kmeans" or request.choice.name == "precomputed":
+@dataclass(frozen=True, repr=False)
+class Clusterer:
+    """A way to cluster: "kmeans", an estimator, a function (X, k) or a linkage matrix."""
+
+    model: Estimator
+    ks: list[int]
+    seed: int | None
+    request: Request
+
+    def __post_init__(self) -> None:
+        precomputed = self.request.options.precomputed
+        if isinstance(self.model, str) and (self.model != "kmeans" or precomputed):
             raise InputError(
-                f"cannot cluster with {clusterer!r} here. Give 'kmeans' (for features), an "
+                f"cannot cluster with {self.model!r} here. Give 'kmeans' (for features), an "
                 "estimator, a function (X, k) -> labels or a linkage matrix"
             )
-        found = _kmeans(possible, seed, inputs, runner, drop)
-    elif hasattr(clusterer, "fit") or callable(clusterer):
-        X = retrying(source.read, 0, n)
-        whole_only = drop and not request.choice.entry.takes_nan
-        kept = np.flatnonzero(_finite(X)) if whole_only else np.arange(n)
-        weights = None if inputs.weights is None else inputs.weights[kept]
-        found = [_spread(_apply(clusterer, X[kept], k, seed, weights), kept, n) for k in possible]
-    else:
-        found = _cut(clusterer, possible, n)
-    return dict.fromkeys(ks) | dict(zip(possible, found, strict=True))
+
+    @property
+    def reads_features(self) -> bool:
+        return isinstance(self.model, str) or hasattr(self.model, "fit") or callable(self.model)
+
+    def cluster(self, job: Job, runner: Runner) -> tuple[Job, dict[int, np.ndarray | None]]:
+        """Return a job less its rows with gaps, and k -> labels; None if there are too few rows."""
+        if not self.reads_features:
+            return job, dict.fromkeys(self.ks) | self._cut(job.rows.source.shape[0])
+        points, findings = inspected(job.rows, job, runner)
+        job, kept = replace(job, rows=points), points.labels.codes >= 0
+        ks = [k for k in self.ks if k <= points.n]
+        if not ks:
+            found = []
+        elif isinstance(self.model, str):
+            found = kmeans(job, fit_metric(job, points, findings, runner), ks, self.seed, runner)
+        else:
+            scaled = job.choice.scale is not None and not job.choice.entry.takes_categories
+            X = self._scaled(job, runner) if scaled else read_whole(job, runner)
+            X = X[kept][:, kept] if self.request.options.precomputed else X[kept]
+            weights = None if points.weights is None else points.weights[kept]
+            found = [self._apply(X, k, weights) for k in ks]
+        labels = {k: _spread(values, kept) for k, values in zip(ks, found, strict=True)}
+        return job, dict.fromkeys(self.ks) | labels
+
+    def _scaled(self, job: Job, runner: Runner) -> Rows:
+        """Return the rows as a callable metric would see them: scaled, and nothing more."""
+        job = replace(job, choice=Choice.of(math.dist, {}, job.choice.scale))
+        metric = fit_metric(job, *inspected(job.rows, job, runner), runner)
+        return metric.transform(read_whole(job, runner))
+
+    def _apply(self, X: Rows, k: int, weights: np.ndarray | None) -> np.ndarray:
+        if not hasattr(self.model, "fit"):
+            return np.asarray(self.model(X, k))
+        model = seeded_clone(self.model, self.seed)
+        settings = model.get_params()
+        counts = [
+            setting
+            for name in ("n_components", "n_clusters")
+            for setting in settings
+            if setting.rpartition("__")[2] == name
+        ]
+        if not counts:
+            raise InputError(
+                f"{type(model).__name__} has no n_clusters or n_components to set. Pass a function "
+                "(X, k) -> labels, or use dsil.compare"
+            )
+        model.set_params(**{counts[-1]: k})
+        if hasattr(model, "fit_predict"):
+            return np.asarray(model.fit_predict(X, **weighing(model, weights)))
+        return labels_of(model.fit(X, **weighing(model, weights)), X)
+
+    def _cut(self, n: int) -> dict[int, np.ndarray]:
+        from scipy.cluster import hierarchy
+
+        linkage = np.asarray(self.model, float) if np.shape(self.model) == (n - 1, 4) else None
+        if linkage is None or not hierarchy.is_valid_linkage(linkage):
+            raise InputError(f"the clusterer is not a SciPy linkage matrix of these {n} rows")
+        return {k: hierarchy.fcluster(linkage, k, "maxclust") for k in self.ks if k <= n}
 
 
-def _spread(labels: Any, rows: np.ndarray, n: int) -> np.ndarray:
-    """Return a label for each of n rows, from those of some; the others are missing."""
-    labels = np.asarray(labels)
-    if labels.shape != rows.shape:
-        raise InputError(f"the clusterer gave labels of shape {labels.shape}, not {rows.shape}")
-    if len(rows) == n:
+def read_whole(job: Job, runner: Runner) -> Rows:
+    """Return all rows of a job, if a budget that the user set has room for an estimator's work."""
+    source, n = job.rows.source, job.rows.source.shape[0]
+    if (budget := runner.resources.memory) is not None:
+        held = job.client_bytes + COPIES * source.nbytes
+        demand = planning.Demand(n, source.row_bytes, source.row_bytes, client_bytes=held)
+        try:
+            planning.size(demand, planning.Machine(budget, 1))
+        except InputError as error:
+            raise InputError(
+                f"{error}, since this clusterer takes all rows at once. 'kmeans' does not"
+            ) from None
+    return retrying(source.read, 0, n)
+
+
+def _spread(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Return a label for each row, from those of the rows kept; the others are missing."""
+    if labels.shape != (count := int(kept.sum()),):
+        raise InputError(f"the clusterer gave labels of shape {labels.shape}, not {(count,)}")
+    if count == len(kept):
         return labels
-    spread = np.ma.masked_all(n, labels.dtype)
-    spread[rows] = labels
+    spread = np.ma.masked_all(len(kept), labels.dtype)
+    spread[kept] = labels
     return spread
-
-
-def _apply(clusterer: Any, X: Rows, k: int, seed: int | None, weights: np.ndarray | None) -> Any:
-    if not hasattr(clusterer, "fit"):
-        return clusterer(X, k)
-    model = require("sklearn.base", "kmeans").clone(clusterer)
-    settings = model.get_params()
-    # In a pipeline, the clusterer is the last step that has such a setting.
-    counts = [
-        s
-        for name in ("n_components", "n_clusters")
-        for s in settings
-        if s.rpartition("__")[2] == name
-    ]
-    if not counts:
-        raise InputError(
-            f"{type(model).__name__} has no n_clusters or n_components to set. Pass a function "
-            "(X, k) -> labels, or use dsil.compare"
-        )
-    unseeded = [s for s in settings if s.endswith("random_state") and settings[s] is None]
-    model.set_params(**{counts[-1]: k}, **dict.fromkeys(unseeded, seed))
-    takes_weights = weights is not None and "sample_weight" in signature(model.fit).parameters
-    options = {"sample_weight": weights} if takes_weights else {}
-    if hasattr(model, "fit_predict"):
-        return model.fit_predict(X, **options)
-    return labels_of(model.fit(X, **options), X)
-
-
-def labels_of(model: Any, X: Any) -> Any:
-    """Return a fitted clusterer's labels for the rows that it was fitted on."""
-    clusterer = last_step(model)
-    return clusterer.labels_ if hasattr(clusterer, "labels_") else model.predict(X)
-
-
-def last_step(model: Any) -> Any:
-    return model.steps[-1][1] if hasattr(model, "steps") else model
-
-
-def _cut(linkage: Any, ks: list[int], n: int) -> list[Any]:
-    from scipy.cluster import hierarchy
-
-    if np.shape(linkage) != (n - 1, 4) or not hierarchy.is_valid_linkage(
-        np.asarray(linkage, float)
-    ):
-        raise InputError(f"the clusterer is not a SciPy linkage matrix of these {n} rows")
-    return [hierarchy.fcluster(np.asarray(linkage, float), k, "maxclust") for k in ks]
-
-
-def _kmeans(
-    ks: list[int], seed: int | None, inputs: Inputs, runner: Runner, drop: bool
-) -> list[Any]:
-    """Fit on a sample, which does not depend on memory or workers, and label range by range."""
-    require("sklearn.cluster", "kmeans")
-    source = inputs.source
-    n = source.shape[0]
-    count = min(TRAINING_ROWS, TRAINING_VALUES * source.dtype.itemsize // source.row_bytes)
-    count = min(n, max(count, 20 * max(ks, default=1)))
-    rows = np.sort(np.random.default_rng(seed).choice(n, count, replace=False))
-    values = retrying(source.take, rows)
-    usable = _finite(values)
-    if not usable.all() and not drop:
-        raise InputError(
-            f"row {rows[usable.argmin()]} of the features has a missing or infinite value. "
-            "Correct it, or leave out missing values with missing='drop' (--missing drop)"
-        )
-    weights = None if inputs.weights is None else inputs.weights[rows[usable]]
-    training = runner.share((values[usable], weights))
-    fitted = [k for k in ks if k <= usable.sum()]
-    models = runner.map("clustering", _fit, [(training, k, seed) for k in fitted])
-
-    reader, step = runner.near(source), reading_size(source, runner).batch_rows
-    shared = reader.share(tuple(models)), reader.share(source)
-    calls = [(*shared, *span, step) for span in ranges(source, step)]
-    table = np.hstack(reader.map("labelling", _predict, calls))
-    labels = {
-        k: np.ma.masked_less(r, 0) if r.min() < 0 else r for k, r in zip(fitted, table, strict=True)
-    }
-    return [labels.get(k) for k in ks]
-
-
-def _fit(training: tuple[Rows, Any], k: int, seed: int | None) -> tuple[Any, Any]:
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
-
-    values, weights = training
-    # scikit-learn's distances cancel far from the origin.
-    origin = np.median(values[:1000], axis=0) if isinstance(values, np.ndarray) else None
-    with threadpool_limits(1, "openmp"):  # which also makes the result repeatable
-        model = KMeans(k, n_init=3, random_state=seed)
-        return model.fit(_less(values, origin), sample_weight=weights), origin
-
-
-def _predict(
-    models: tuple[Any, ...], source: Source, start: int, stop: int, step: int
-) -> np.ndarray:
-    from threadpoolctl import threadpool_limits
-
-    parts = []
-    for values in source.scan(start, stop, step):
-        usable = _finite(values)
-        parts.append(np.full((len(models), len(usable)), -1, np.int32))
-        if usable.any() and models:
-            values = _less(values[usable], models[0][1])
-            with threadpool_limits(1, "openmp"):
-                parts[-1][:, usable] = [model.predict(values) for model, _ in models]
-    return np.hstack(parts)
-
-
-def _less(values: Rows, origin: Any) -> Rows:
-    values = values.astype(np.float32 if values.dtype == np.float32 else float)
-    return values if origin is None else values - origin.astype(values.dtype)
-
-
-def _finite(values: Rows) -> Any:
-    if isinstance(values, np.ndarray):
-        return np.isfinite(values).all(axis=1)
-    return np.isfinite((values * 0).sum(axis=1))

@@ -21,7 +21,7 @@ def test_an_unscored_candidate_is_listed_and_never_best():
     comparison = comparison_of({1: None, 2: with_means([4, 4], [-0.5, -0.5], dropped=2)})
     assert comparison.table["note"].tolist() == ["no silhouette: one cluster", "best"]
     assert comparison.table["noise_share"][1] == 0.2
-    summary = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))
+    summary = json.loads(comparison.to_json())
     assert summary["scores"] == {"1": None, "2": -0.5}
 
 

@@ -1,0 +1,66 @@
+"""The forms in which `compare` takes its candidates."""
+
+from collections.abc import Hashable, Mapping
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsil.errors import InputError
+
+
+class Embedding(NamedTuple):
+    X: object
+    use_rep: object
+
+
+def clusterings(labels: Any) -> dict[Hashable, object]:
+    """Return name -> labels, from a mapping, a table with a column each, or a list."""
+    if isinstance(labels, Mapping):
+        return _named(labels)
+    if hasattr(labels, "columns"):
+        return _named({name: labels[name] for name in labels.columns})
+    if isinstance(labels, list | tuple) and all(map(_is_path, labels)):
+        return _named({str(name): name for name in labels})
+    if isinstance(labels, list | tuple) and all(getattr(x, "ndim", 0) == 1 for x in labels):
+        return _named(dict(enumerate(labels)))
+    table = labels if hasattr(labels, "ndim") else np.array(labels, object)
+    if table.ndim != 2:
+        raise InputError(
+            "give the candidates as {name: labels}, or as one column each of a table. To compare "
+            "embeddings under one labelling, give X as {name: features}"
+        )
+    return _named({column: table[:, column] for column in range(table.shape[1])})
+
+
+def embeddings(X: object, use_rep: object) -> dict[Hashable, Embedding] | None:
+    """Return name -> embedding; None if the call has one set of features."""
+    if isinstance(use_rep, list | tuple):
+        return _named({name: Embedding(X, name) for name in use_rep})
+    is_file = hasattr(X, "attrs")  # an HDF5 group or an xarray data set is a mapping too
+    if isinstance(X, Mapping) and not is_file:
+        return _named({name: Embedding(features, use_rep) for name, features in X.items()})
+    return None
+
+
+def only_labelling(labels: object) -> object:
+    """Return the one labelling that embeddings are compared under."""
+    if isinstance(labels, Mapping):
+        labels = list(labels.values())
+    if not isinstance(labels, list | tuple) or not labels:
+        return labels
+    if len(labels) == 1:
+        return labels[0]
+    if np.ndim(labels[0]) or (all(map(_is_path, labels)) and len(set(labels)) == len(labels)):
+        raise InputError("compare several embeddings or several clusterings, not both at once")
+    return labels
+
+
+def _named(candidates: Mapping[Any, Any]) -> dict[Hashable, Any]:
+    if not candidates:
+        raise InputError("there are no candidates to compare")
+    return {n.item() if isinstance(n, np.generic) else n: value for n, value in candidates.items()}
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | PathLike)
