@@ -9,8 +9,10 @@ from dsil.version import __version__
 if TYPE_CHECKING:
     from dsil.api.choosing import choose_k, compare
     from dsil.api.estimating import estimate
+    from dsil.api.merging import merges
     from dsil.api.scoring import open as open
     from dsil.api.scoring import plan, silhouette, silhouette_samples, silhouette_score
+    from dsil.api.searching import scorer
     from dsil.api.visualizer import SilhouetteVisualizer
     from dsil.results.comparison import Comparison
     from dsil.results.estimate import Estimate
@@ -27,8 +29,10 @@ _HOMES = {
     "choose_k": "api.choosing",
     "compare": "api.choosing",
     "estimate": "api.estimating",
+    "merges": "api.merging",
     "open": "api.scoring",
     "plan": "api.scoring",
+    "scorer": "api.searching",
     "silhouette": "api.scoring",
     "silhouette_samples": "api.scoring",
     "silhouette_score": "api.scoring",
@@ -47,7 +51,9 @@ __all__ = [
     "choose_k",
     "compare",
     "estimate",
+    "merges",
     "plan",
+    "scorer",
     "silhouette",
     "silhouette_samples",
     "silhouette_score",
@@ -55,6 +61,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name == "scib":
+        return import_module("dsil.scib")
     if name not in _HOMES:
         raise AttributeError(f"module 'dsil' has no attribute {name!r}")
     return getattr(import_module(f"dsil.{_HOMES[name]}"), name)

@@ -1,7 +1,6 @@
 """Open a call's data: the features and labels, and any groups, reference and sample."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from dsil.api.labelling import clusters_of, encoded
 from dsil.api.options import Options, Seed, seed_of
 from dsil.engine.job import Points
 from dsil.engine.scheduling import memory_bytes
-from dsil.errors import InputError
+from dsil.errors import InputError, errors_in
 from dsil.inputs import Inputs, load
 from dsil.inputs.source import MemorySource, stack
 from dsil.labels import Labels
@@ -33,8 +32,7 @@ class Data(Inputs):
 
 def read(X: object, labels: Sequence[object], options: Options) -> Data:
     like, reference = _reference(options)
-    by = [] if options.by is None else [options.by]
-    inputs = _load(X, [*labels, *by], options.sample_weight, options, like)
+    inputs = _load(X, labels, options.sample_weight, options, options.by, like)
     n, d = inputs.source.shape
     if like is not None and like.source.shape[1] != d:
         raise InputError(
@@ -45,21 +43,12 @@ def read(X: object, labels: Sequence[object], options: Options) -> Data:
     if options.sample_size is not None:
         rows = _sample(n, options.sample_size, options.random_state)
         data = _subset(data, rows, options.precomputed)
-    if by:
-        *clusterings, groups = data.labels
+    if options.by is not None:
+        *clusterings, values = data.labels
         with errors_in("by= (--by)"):
-            groups = encoded(groups, options, data.numbers)
+            groups = encoded(values, options, data.numbers)
         data = replace(data, labels=clusterings, groups=groups)
     return data
-
-
-@contextmanager
-def errors_in(place: str) -> Iterator[None]:
-    """Say which argument a refusal is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"in {place}, {error}") from None
 
 
 def _reference(options: Options) -> tuple[Inputs | None, Points | None]:
@@ -81,6 +70,7 @@ def _load(
     labels: Sequence[object],
     weights: object,
     options: Options,
+    groups: object = None,
     like: Inputs | None = None,
 ) -> Inputs:
     if not isinstance(options.use_rep, str | None):
@@ -93,6 +83,7 @@ def _load(
         X,
         labels,
         weights=weights,
+        groups=groups,
         columns=None if chosen else options.columns,
         exclude=None if chosen else options.exclude,
         id=options.id,

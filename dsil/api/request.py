@@ -36,6 +36,8 @@ class Request:
             None if path is None else Location.of(path, options.storage_options)
             for path in (options.out, options.scratch)
         )
+        for place in filter(None, (self.out, scratch)):
+            place.require_writable()
         self.resources = Resources(
             memory_bytes(options.memory),
             options.n_jobs,

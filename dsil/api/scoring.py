@@ -1,6 +1,7 @@
 """Score one clustering."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.results.plan import Plan
 from dsil.results.result import Result
+
+if TYPE_CHECKING:
+    from dsil.results.comparison import Comparison
 
 
 def silhouette(
@@ -142,12 +146,18 @@ def plan(X: object, labels: object = None, **keywords: object) -> Plan:
         return forecast(job, runner)
 
 
-def open(path: Path, *, storage_options: dict[str, object] | None = None) -> Result:
-    """Return the result that ``out=`` wrote."""
+def open(path: Path, *, storage_options: dict[str, object] | None = None) -> "Result | Comparison":
+    """Return the result, or the comparison, that ``out=`` or `Result.save` wrote."""
+    from dsil.storage.candidates import has_index
     from dsil.storage.store import open_result
 
+    location = Location.of(path, storage_options)
     with storage_errors():
-        return retrying(open_result, Location.of(path, storage_options))
+        if retrying(has_index, location):
+            from dsil.api.contest import open_comparison
+
+            return retrying(open_comparison, location)
+        return retrying(open_result, location)
 
 
 def score(X: object, labels: object, request: Request) -> Result:

@@ -1,15 +1,15 @@
 """The `dsil` command: arguments in, a summary and an exit code out."""
 
-import os
+import math
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from dsil.cli.arguments import parser
 from dsil.errors import InputError, MissingExtraError, RunError, redact
 
 BAD_INPUT = 2
+TOO_LOW = 3
 RUN_AGAIN = 75
 """EX_TEMPFAIL of sysexits.h."""
 
@@ -25,8 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from dsil.cli.commands import run
 
-        run(arguments)
-        sys.stdout.flush()
+        score = run(arguments)
     except (InputError, MissingExtraError) as error:
         return _fail(error, BAD_INPUT)
     except RunError as error:
@@ -36,15 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Stopped as stop:
         kept = "; the same command carries on" if getattr(arguments, "out", None) else ""
         return _fail(f"stopped by {signal.Signals(stop.number).name}{kept}", 128 + stop.number)
-    except BrokenPipeError:  # the reader, such as head, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+    if score is not None and score < (least := getattr(arguments, "fail_under", -math.inf)):
+        return _fail(f"the score, {score:.6f}, is below --fail-under {least:g}", TOO_LOW)
     return 0
 
 
-def _stop(number: int, _frame: Any) -> None:
+def _stop(number: int, _frame: object) -> None:
     raise Stopped(number)
 
 

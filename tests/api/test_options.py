@@ -12,6 +12,7 @@ from sklearn import datasets, metrics
 
 import dsil
 from dsil.api.options import DEFAULTS
+from dsil.api.request import Request
 from tests import oracle
 from tests.helpers import assert_right, blobs, in_pieces
 
@@ -117,11 +118,11 @@ def test_neighbors_are_the_users_own_labels(convert):
     assert_right(dsil.silhouette(X, labels), X, np.array(np.asarray(labels).tolist()))
 
 
-def test_a_tie_goes_to_the_first_label_in_sorted_order():
+def test_a_tie_goes_to_the_first_label_in_the_order_shown():
     labels = pd.Categorical(["mid", "mid", "z", "a"], categories=["z", "unused", "mid", "a"])
     result = dsil.silhouette([[0, 0], [0, 0], [1, 0], [-1, 0]], labels)
-    assert result.neighbor[:2].tolist() == ["a", "a"]
-    assert result.clusters["label"].tolist() == ["a", "mid", "z"]
+    assert result.neighbor[:2].tolist() == ["z", "z"]
+    assert result.clusters["label"].tolist() == ["z", "mid", "a"]
 
 
 def test_a_callable_gets_rows_and_keywords():
@@ -210,8 +211,61 @@ def test_every_keyword_is_in_the_signature(name):
     assert set(DEFAULTS) < set(inspect.signature(getattr(dsil, name)).parameters)
 
 
-@pytest.mark.parametrize("name", ["silhouette", "estimate", "compare", "choose_k"])
+@pytest.mark.parametrize("name", ["silhouette", "estimate", "compare", "choose_k", "merges"])
 def test_a_keyword_has_the_same_default_everywhere(name):
     parameters = inspect.signature(getattr(dsil, name)).parameters
     shared = parameters.keys() & DEFAULTS.keys() - {"tolerance", "random_state"}
     assert {key: parameters[key].default for key in shared} == {k: DEFAULTS[k] for k in shared}
+
+
+def test_metric_params_are_for_names_that_dsil_has_too():
+    def gap(x, y, scale):
+        return np.abs((x - y) * scale).sum()
+
+    result = dsil.silhouette(X[:40], LABELS[:40], metric=gap, metric_params={"scale": [1, 2, 3]})
+    assert_right(result, X[:40] * [1, 2, 3], LABELS[:40], "cityblock")
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_new_rows_take_the_columns_scale_and_weights_of_the_reference(by_name):
+    table = pd.DataFrame(X, columns=list("xyz")).assign(segment=LABELS, count=1 + LABELS**2)
+    table.loc[::2, "count"] = 7
+    old, new = table[:200], table[200:][["z", "count", "segment", "x", "y"]]
+    if by_name:
+        options = {"reference": (old, "segment"), "sample_weight": "count"}
+    else:
+        options = {"reference": (old, "segment", old["count"].to_numpy()), "exclude": "count"}
+    result = dsil.silhouette(new, "segment", scale="standard", **options)
+
+    points, labels = (values[:200].repeat(old["count"], axis=0) for values in (X, LABELS))
+    distances = cdist(X[200:], points, "seuclidean", V=points.var(axis=0))
+    means = np.array([distances[:, labels == c].mean(axis=1) for c in range(4)])
+    own = np.arange(4)[:, None] == LABELS[200:]
+    a, b = means.sum(axis=0, where=own), means.min(axis=0, where=~own, initial=np.inf)
+    np.testing.assert_allclose(result.s, (b - a) / np.maximum(a, b), atol=1e-9)
+
+
+def test_a_sample_keeps_each_rows_group():
+    groups = np.arange(240) % 2
+    result = dsil.silhouette(X, LABELS, by=groups, sample_size=150, random_state=0)
+    rows = result.rows[groups[result.rows] == 1]
+    truth = oracle.silhouette(X[rows], LABELS[rows])
+    np.testing.assert_allclose(result.s[groups[result.rows] == 1], truth.s, atol=1e-9)
+
+
+def test_labels_persisted_on_the_client_that_is_given(client):
+    labels = client.persist(da.from_array(LABELS, 100) + 1)
+    assert_right(dsil.silhouette(X, labels, client=client), X, LABELS + 1)
+
+
+def test_the_labels_as_read_are_not_kept_beside_their_codes(tmp_path):
+    n, held = 400_000, []
+    zarr.create_array(tmp_path / "labels.zarr", data=np.arange(n) % 3 - 1)
+    for _ in range(2):  # the first time, modules load
+        tracemalloc.start()
+        with Request({"noise": "drop"}).start_job(
+            np.broadcast_to(X[0], (n, 3)), tmp_path / "labels.zarr"
+        ):
+            held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[-1] < 5 * n
