@@ -1,11 +1,15 @@
 """Sums without pairs, for distances that add up column by column: Manhattan, Hamming and Gower."""
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from dsil.kernels.jit import frozen, jit
-from dsil.kernels.searching import GROUP, build, find, room_for
+from dsil.kernels.jit import Kernel, frozen, jit
+from dsil.kernels.searching import GROUP, NODE, build, find, room_for
+from dsil.kernels.vector import Vector
 
-FEW = 16
+FEW = 24
 """Up to this many distinct values are quicker to visit than to search."""
 
 
@@ -17,6 +21,21 @@ def transposed(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray
     return columns
 
 
+def sorted_columns(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return members as `add_sums` takes them: each column sorted, with the weights in its order.
+
+    Copies of the last member, without weight, fill up the last leaf.
+    """
+    count = len(values)
+    columns = transposed(values, np.arange(count + -count % NODE).clip(0, count - 1))
+    ordered, uniform = columns[:, :count], (weights == weights[0]).all()
+    padded = np.zeros((1 if uniform else len(columns), columns.shape[1]))
+    padded[:, :count] = weights if uniform else weights[np.argsort(ordered)]
+    ordered.sort()
+    columns[:, count:] = ordered[:, -1:]
+    return columns, padded
+
+
 @jit
 def _transpose(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
     for first in range(0, len(rows), 64):  # so that the lines being read stay in the cache
@@ -25,6 +44,25 @@ def _transpose(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Non
             part = columns[f, first:]
             for i in range(len(some)):
                 part[i] = values[np.uint64(some[i]), f]
+
+
+def _leaf_gaps(typing, ys, start, weights, first, x):  # type: ignore[no-untyped-def]
+    """Return the weighted sum of |x - y| over the 16 members from `start`, weights from `first`."""
+
+    def generate(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+        def load(place: int) -> Vector:
+            array = context.make_array(signature.args[place])(context, builder, arguments[place])
+            return Vector.load(builder, builder.gep(array.data, [arguments[place + 1]]), NODE)
+
+        widen = builder.fpext if isinstance(ys.dtype, types.Float) else builder.sitofp
+        members = Vector(builder, widen(load(0).value, ir.VectorType(ir.DoubleType(), NODE)))
+        terms = abs(members - Vector.splat(builder, arguments[4], NODE)) * load(2)
+        return builder.extract_element(terms.folded(1).value, ir.IntType(32)(0))
+
+    return types.float64(ys, types.intp, weights, types.intp, types.float64), generate
+
+
+leaf_gaps: Kernel = intrinsic(_leaf_gaps)
 
 
 @jit
@@ -38,61 +76,48 @@ def add_sums(
 ) -> None:
     """Add each row's weighted sum of distances to the members to `out`.
 
-    rows : (d, rows); members : (d, m), each column in ascending order
-    weights : (d, m), in the order of each column, or (1, m) if all are equal
+    rows : (d, rows); members, weights : from `sorted_columns`
     factors, nominal : (d,); a column adds factor x (x != y) if nominal, else factor x |x - y|
     """
-    count = members.shape[1]
-    tree, mass, lines = room_for(count, members), np.empty(count), np.empty((count + 1, 2))
+    count, uniform = members.shape[1], len(weights) < len(members)
+    tree, mass, sides = room_for(count, members), np.empty(count), np.empty((count // NODE, 4))
     for f in range(len(rows)):
-        distinct, total = _distinct(members[f], weights[min(f, len(weights) - 1)], tree, mass)
-        if distinct <= FEW:
-            _visit(rows[f], tree, mass[:distinct], factors[f], nominal[f], out)
-        elif nominal[f]:
-            _add_mismatches(rows[f], tree, mass[:distinct], total, factors[f], out)
+        ws = weights[0 if uniform else f]
+        if nominal[f]:
+            _add_mismatches(rows[f], members[f], ws, factors[f], tree, mass, out)
         else:
-            _add_gaps(rows[f], tree, mass[:distinct], total, factors[f], lines, out)
-
-
-@jit
-def _distinct(
-    ys: np.ndarray, ws: np.ndarray, values: np.ndarray, mass: np.ndarray
-) -> tuple[np.int64, float]:
-    """Write a sorted column's distinct values and their weights. Return their number and sum."""
-    place, run, total = np.uint64(0), ws[0], ws[0]
-    values[0], mass[0] = ys[0], run
-    for j in range(1, len(ys)):
-        new = ys[j] != ys[j - 1]
-        place += np.uint64(new)
-        run = ws[j] + (0.0 if new else run)
-        total += ws[j]
-        values[place], mass[place] = ys[j], run
-    return np.int64(place) + 1, total
-
-
-@jit
-def _visit(
-    xs: np.ndarray, ys: np.ndarray, mass: np.ndarray, factor: float, nominal: bool, out: np.ndarray
-) -> None:
-    for first in range(0, len(xs), 4 * GROUP):
-        some, sums = xs[first : first + 4 * GROUP], out[first:]
-        for j in range(len(mass)):
-            y, weight = ys[j], factor * mass[j]
-            if nominal:
-                for i in range(len(some)):
-                    sums[i] += weight if some[i] != y else 0.0
-            else:
-                for i in range(len(some)):
-                    sums[i] += weight * abs(np.float64(some[i]) - np.float64(y))
+            _add_gaps(rows[f], members[f], ws, uniform, factors[f], tree, sides, out)
 
 
 @jit
 def _add_mismatches(
-    xs: np.ndarray, tree: np.ndarray, mass: np.ndarray, total: float, factor: float, out: np.ndarray
+    xs: np.ndarray,
+    ys: np.ndarray,
+    ws: np.ndarray,
+    factor: float,
+    tree: np.ndarray,
+    mass: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    levels, found = build(tree, len(mass)), np.empty(GROUP, np.uint32)
+    """`tree` and `mass` get the distinct values and their weights."""
+    last, run, total = np.uint64(0), ws[0], ws[0]
+    tree[0], mass[0] = ys[0], run
+    for j in range(1, len(ys)):
+        new = ys[j] != ys[j - 1]
+        last += np.uint64(new)
+        run = ws[j] + (0.0 if new else run)
+        total += ws[j]
+        tree[last], mass[last] = ys[j], run
+    count = np.int64(last) + 1
+    levels, found = build(tree, count), np.empty(GROUP, np.uint32)
     for first in range(0, len(xs), GROUP):
         some, sums = xs[first : first + GROUP], out[first:]
+        if count <= FEW:
+            for j in range(count):
+                y, weight = tree[j], factor * mass[j]
+                for i in range(len(some)):
+                    sums[i] += weight if some[i] != y else 0.0
+            continue
         find(tree, levels, some, found)
         for i in range(len(some)):
             sums[i] += factor * (total - mass[found[i]] * (tree[found[i]] == some[i]))
@@ -101,34 +126,50 @@ def _add_mismatches(
 @jit
 def _add_gaps(
     xs: np.ndarray,
-    tree: np.ndarray,
-    mass: np.ndarray,
-    total: float,
+    ys: np.ndarray,
+    ws: np.ndarray,
+    uniform: bool,
     factor: float,
-    lines: np.ndarray,
+    tree: np.ndarray,
+    sides: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Between two members the sum of gaps is a straight line in x.
+    """Sum the gaps in the leaf of 16 members that x falls in. To the others they are linear in x.
 
-    Values are taken from the weighted median, so no term is larger than a small multiple of the
-    sum, and nothing cancels. `lines[j]` gets the slope and the level where j values are below x.
+    `tree` gets each leaf's first value. `sides` gets the weight of the leaves before it and their
+    gaps to that value, and the same of the leaves after it, to the next leaf's first value. No
+    term is negative, so nothing cancels.
     """
-    middle, below = 0, mass[0]
-    while below < total / 2:
-        middle += 1
-        below += mass[middle]
-    median = np.float64(tree[middle])
-    slope, level = -total, 0.0
-    for j in range(len(mass)):
-        lines[j, 0], lines[j, 1] = slope, level
-        slope += 2 * mass[j]
-        level -= 2 * mass[j] * (tree[j] - median)
-    lines[len(mass), 0], lines[len(mass), 1] = slope, level
-    start = -level / 2  # the level below all members
-    levels, found = build(tree, len(mass)), np.empty(GROUP, np.uint32)
+    last = len(sides) - 1
+    for j in range(last + 1):
+        tree[j] = ys[j * NODE]
+    levels, found = build(tree, last + 1), np.empty(GROUP, np.uint32)
+    sides[0, 0] = sides[0, 1] = sides[last, 2] = sides[last, 3] = 0
+    for j in range(last):
+        start, end = j * NODE, np.float64(tree[j + 1])
+        sides[j + 1, 0] = sides[j, 0] + _leaf_weight(ws, start)
+        gaps = leaf_gaps(ys, start, ws, start, end) + sides[j, 0] * (end - tree[j])
+        sides[j + 1, 1] = sides[j, 1] + gaps
+    for j in range(last, 0, -1):
+        start, end = j * NODE, np.float64(tree[j])
+        sides[j - 1, 2] = sides[j, 2] + _leaf_weight(ws, start)
+        gaps = leaf_gaps(ys, start, ws, start, end) + sides[j, 2] * (tree[min(j + 1, last)] - end)
+        sides[j - 1, 3] = sides[j, 3] + gaps
     for first in range(0, len(xs), GROUP):
         some, sums = xs[first : first + GROUP], out[first:]
         find(tree, levels, some, found)
         for i in range(len(some)):
-            line = np.uint64(found[i]) + np.uint64(some[i] >= tree[0])
-            sums[i] += factor * (lines[line, 0] * (some[i] - median) + (lines[line, 1] + start))
+            j, x = found[i], np.float64(some[i])
+            # Equal weights are read from the first leaf, which stays in the cache.
+            inside = leaf_gaps(ys, j * NODE, ws, j * NODE * ((j == last) | ~uniform), x)
+            before = sides[j, 0] * (x - tree[j]) + sides[j, 1]
+            after = sides[j, 2] * (tree[np.uint64(min(j + 1, last))] - x) + sides[j, 3]
+            sums[i] += factor * (before + inside + after)
+
+
+@jit
+def _leaf_weight(ws: np.ndarray, start: int) -> float:
+    total = 0.0
+    for j in range(NODE):
+        total += ws[np.uint64(start + j)]
+    return total

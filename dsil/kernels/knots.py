@@ -101,30 +101,31 @@ def screen(
         for f in range(len(knots)):
             for i in range(len(rows)):
                 xs[i] = rows[i, f]
-            tree = trees[f]
+            tree, sag = trees[f], sags[f]
             find(tree, levels, xs[: len(rows)], found)
             for i in range(len(rows)):
-                x, low, g = xs[i], tree[found[i]], np.uint64(found[i])
-                slack[i] += sags[f, g + np.uint64(x >= low)]
-                if x < low or g == last:  # past the knots, no mean grows faster than x
-                    left[i], right[i] = 1.0, 0.0
-                    beyond[i] += abs(x - low)
-                else:
-                    high = tree[g + np.uint64(1)]
-                    inverse = 1 / (high - low)
-                    left[i], right[i] = (high - x) * inverse, (x - low) * inverse
+                x, g = xs[i], found[i]
+                low, high = tree[g], tree[g + np.uint32(1)]
+                slack[i] += sag[g + np.uint32(x >= low)]
+                outside = (x < low) | (g == last)  # there, no mean grows faster than x
+                beyond[i] += abs(x - low) if outside else 0.0
+                left[i], right[i] = (1.0, 0.0) if outside else (high - x, x - low)
+            for i in range(len(rows)):
+                inverse = 1 / (left[i] + right[i])
+                left[i], right[i] = left[i] * inverse, right[i] * inverse
             for part in range(len(means)):
                 total, table = chords[part], means[part, f]
                 for i in range(len(rows)):
                     blend(total, i * LANES, table, found[i] * LANES, left[i], right[i])
+        least, own = upper[first : first + TILE], codes[first:]
+        least.fill(np.inf)
+        for c in range(k):
+            chord = chords[c // LANES, c % LANES :]
+            for i in range(len(rows)):
+                least[i] = min(least[i], np.inf if own[i] == c else chord[i * LANES])
         for i in range(len(rows)):
-            least, own = np.inf, codes[first + i]
-            for c in range(k):
-                least = min(
-                    least, np.inf if c == own else chords[c // LANES, i * LANES + c % LANES]
-                )
-            upper[first + i] = least + beyond[i]
-            slack[i] += least + margin * (least + beyond[i] + slack[i])
+            slack[i] += least[i] + margin * (least[i] + beyond[i] + slack[i])
+            least[i] += beyond[i]
         for c in range(k):
             marks, chord = need[c, first:], chords[c // LANES, c % LANES :]
             for i in range(len(rows)):

@@ -7,9 +7,6 @@ import numpy as np
 
 from dsil.metrics.base import Batch, Metric
 from dsil.metrics.centroids import Centroids
-from dsil.metrics.columnwise import Columnwise
-
-Merged = Columnwise
 
 
 @dataclass(kw_only=True, repr=False)

@@ -7,10 +7,10 @@ import numpy as np
 
 from dsil.inputs.source import Rows
 from dsil.kernels import columns, formulas
-from dsil.kernels.jit import frozen
 from dsil.metrics.base import Batch, Metric
 from dsil.metrics.facts import Facts
 from dsil.metrics.keywords import PerColumn, per_column
+from dsil.metrics.knots import KnotBounds
 from dsil.metrics.tiled import Tiled
 from dsil.metrics.transforms import Transform, dense
 
@@ -29,6 +29,10 @@ class Columnwise(Metric):
     batch_bytes = 250 * 10**6  # every batch sorts the members that it needs again
     pairwise = False
 
+    def __post_init__(self) -> None:
+        if np.all(self.factors == 1) and not np.any(self.nominal):
+            self.bounds = KnotBounds
+
     def sums(
         self, rows: Batch, members: Batch, need: np.ndarray | None = None
     ) -> tuple[np.ndarray, int]:
@@ -36,7 +40,9 @@ class Columnwise(Metric):
         kinds = np.full(d, self.factors, float), np.full(d, self.nominal)
         sums = np.zeros((len(members.edges) - 1, len(rows)))
         for c, (start, stop) in enumerate(pairwise(members.edges)):
-            cluster = _sorted(members.values[start:stop], members.weights[start:stop])
+            cluster = columns.sorted_columns(
+                members.values[start:stop], members.weights[start:stop]
+            )
             if need is None:
                 columns.add_sums(rows.columns, *cluster, *kinds, sums[c])
                 continue
@@ -45,14 +51,6 @@ class Columnwise(Metric):
             columns.add_sums(columns.transposed(rows.values, index), *cluster, *kinds, some)
             sums[c], sums[c, index] = np.inf, some
         return sums, 0
-
-
-def _sorted(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column in ascending order, and the weights in that order."""
-    ordered = columns.transposed(values)
-    weights = weights[None] if (weights == weights[0]).all() else weights[np.argsort(ordered)]
-    ordered.sort()
-    return ordered, frozen(weights)
 
 
 def hamming(facts: Facts, w: PerColumn | None = None) -> Metric:

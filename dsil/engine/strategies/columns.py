@@ -1,10 +1,8 @@
 """Distances that add up column by column: no pairs, and bounds from a table of knots."""
 
-from itertools import pairwise
 
 import numpy as np
 
-from dsil import planning
 from dsil.engine.layouts import Grouped
 from dsil.engine.runner import Runner
 from dsil.engine.staging import Staged
@@ -15,7 +13,7 @@ from dsil.kernels.knots import LANES
 from dsil.metrics.base import Metric
 from dsil.metrics.columnwise import Columnwise
 from dsil.metrics.knots import KnotBounds, spread_knots
-from dsil.planning import Blocks, Machine
+from dsil.planning import Machine
 
 SAMPLED_RUNS, RUN_ROWS = 256, 8
 
@@ -33,19 +31,10 @@ class SortedColumns(Pairs):
     def model_bytes(self) -> int:
         return 64 * (self.members.k + LANES) * self.survey.d * self._knots * self.bounded
 
-    def cut(self, step: int) -> Blocks:
-        """Each block sorts members again, so blocks are as large as memory and balance allow."""
-        n, slots = self.queries.n, self.machine.slots
-        turns = -(-n // (step * slots))
-        return planning.even_blocks(n, max(1024, -(-n // (turns * slots))))
-
     def fit_bounds(self, plan: RunPlan, members: Staged, runner: Runner) -> KnotBounds:
         shared = runner.share(self.metric), members.layout
         (knots,) = runner.map("sampling", _sample_knots, [(*shared, self._knots)])
-        n, edges = self.members.n, np.append(0, np.cumsum(self.members.sizes))
-        rows = max(2**18 // self.survey.d, n // (8 * self.machine.slots))
-        cuts = edges.searchsorted(planning.even_blocks(n, rows, edges).cuts).tolist()
-        calls = [(*shared, knots, first, last) for first, last in pairwise(cuts)]
+        calls = [(*shared, knots, *clusters) for clusters in self.cluster_ranges()]
         return KnotBounds.joined(runner.map("bounding", _bound, calls))
 
     @property
