@@ -21,7 +21,6 @@ from dsil.engine.sorting import inverse
 from dsil.engine.staging import Staged, reading_size, stage
 from dsil.engine.strategies.base import Model, RunPlan, Strategy
 from dsil.engine.survey import Survey, survey
-from dsil.errors import NoSilhouetteError
 from dsil.kernels.jit import frozen
 from dsil.kernels.race import add_cells
 from dsil.labels import encode
@@ -86,17 +85,18 @@ def with_shared_sums(jobs: Sequence[Job], runner: Runner, checkpoints: bool) -> 
     first, machine = jobs[0], runner.machine
     firsts = np.cumsum([0, *(job.rows.k for job in jobs)])
     plain = first.method == "exact" and first.groups is first.reference is first.tolerance is None
-    if len(jobs) < 2 or not plain or not _fits(first.rows, firsts[-1], machine):
+    if (
+        sum(job.rows.k > 1 for job in jobs) < 2
+        or not plain
+        or not _fits(first.rows, firsts[-1], machine)
+    ):
         return list(jobs)
     costly = not first.choice.repeatable
     if not costly and (
         first.work < machine.tuning.duplicates_job or (checkpoints and first.work > UNSAVED_WORK)
     ):
         return list(jobs)
-    try:
-        joint = survey(replace(first, rows=_cells(jobs), describe_columns=False), runner)
-    except NoSilhouetteError:
-        return list(jobs)
+    joint = survey(replace(first, rows=_cells(jobs)), runner)
     metric, cells = joint.metric, joint.members
     # A metric that is fitted to the rows would differ between jobs that drop different ones.
     fixed = metric.transform.exact and not first.choice.entry.takes_categories
@@ -133,6 +133,11 @@ def _share_of_pairs(job: Job, metric: Metric) -> float:
     return min(0.5, 2.5 * own) if metric.bounds and BETWEEN[job.between].uses_bounds else 0.5
 
 
+class _Cells(Points):
+    def require_clusters(self) -> None:
+        """Any number of cells will do: each job checks its own clusters."""
+
+
 def _cells(jobs: Sequence[Job]) -> Points:
     """Return the rows labelled by cell. Those that every job leaves out stay out."""
     codes, used = np.int64(0), np.False_
@@ -140,7 +145,8 @@ def _cells(jobs: Sequence[Job]) -> Points:
         labels = job.rows.labels
         cells = encode(codes * np.int64(job.rows.k + 1) + labels.codes + 1)
         codes, used = cells.codes, used | (labels.codes >= 0)
-    return replace(jobs[0].rows, labels=cells.without(~used))
+    rows = jobs[0].rows
+    return _Cells(rows.source, cells.without(~used), rows.weights, rows.numbers)
 
 
 def _tabulate(
