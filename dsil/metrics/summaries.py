@@ -141,7 +141,7 @@ class Summary:
                 cost = most + np.mean((excess > 1) * (len(fine) + size * hopeless))
                 if cost < best.cost:
                     best = cls([level, finest], allowed, cost)
-                most = int(most * np.quantile(excess.clip(1.2, 4), 0.9))
+                most = math.ceil(most * np.quantile(excess.clip(1.2, 4), 0.9))
         return best
 
     def means(self, values: Rows, index: np.ndarray) -> tuple[np.ndarray, int]:
