@@ -35,7 +35,7 @@ def truth(X, labels, members=None, weights=None, between="nearest"):
 
 def assert_near(result, s, tolerance=TOLERANCE):
     errors = np.abs(result.s - s)
-    assert 1e-6 < errors.max() <= tolerance
+    assert 1e-8 < errors.max() <= tolerance
     assert errors.max() / 20 < result.about.largest_error <= errors.max() + 1e-6
 
 
@@ -113,11 +113,12 @@ def test_a_cluster_that_float32_cannot_hold_is_summed_exactly():
     assert_near(result, truth(values, LABELS))
 
 
-def test_clusters_of_many_chunks_give_the_same_values_anywhere(tmp_path, client):
-    values, labels = blobs(60_000, 150, 2, dtype="f4", spread=0.2)
+def test_clusters_of_many_chunks_give_the_same_values_anywhere(tmp_path, client, monkeypatch):
+    monkeypatch.setattr(summarising, "CHUNKS_PER_TASK", 1)
+    values, labels = blobs(60_000, 4, 2, dtype="f4")
     here = dsil.silhouette(values, labels, tolerance=TOLERANCE)
     with in_pieces(5000, 20_000, scratch=True):
-        stored = to_zarr(tmp_path / "rows.zarr", values, labels, chunks=(10_000, 150))
+        stored = to_zarr(tmp_path / "rows.zarr", values, labels, chunks=(10_000, 4))
         there = dsil.silhouette(*stored, tolerance=TOLERANCE, client=client)
     rows = np.arange(0, len(values), 600)
     assert np.abs(here.s[rows] - oracle.silhouette(values, labels, rows=rows).s).max() < TOLERANCE

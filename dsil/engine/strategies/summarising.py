@@ -21,6 +21,8 @@ from dsil.metrics.summaries import RANDOM_PROBES, Summary, probes_among
 SHARE = 0.7
 """Of the tolerance, for the relative error of each mean. a and b seldom both come near it."""
 CHUNK_VALUES, CHUNKS_PER_TASK = 2**21, 8
+CHUNK_SHRINKAGE = 8, 64
+"""A chunk has from so many to so many rows for each of its leaves, whatever its width."""
 FRAME_RUNS, FRAME_RUN_ROWS = 16, 16
 
 Fine = tuple[Leaves, Rows, Rows]
@@ -53,7 +55,8 @@ class Recipe:
 
     @property
     def chunks(self) -> int:
-        rows = max(CHUNK_VALUES // (self._row_bytes // 4 + 8), 8 * self.chunk_leaves)
+        least, most = (factor * self.chunk_leaves for factor in CHUNK_SHRINKAGE)
+        rows = min(max(least, 4 * CHUNK_VALUES // self._row_bytes), most)
         return max(1, round(self.size / rows))
 
     @property
