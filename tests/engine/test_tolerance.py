@@ -74,7 +74,12 @@ def test_weights_and_a_metric_that_scales():
     weights = np.random.default_rng(0).zipf(1.7, len(X))
     with summarised():
         result = dsil.silhouette(
-            X, LABELS, metric="seuclidean", V=np.arange(1, 7), sample_weight=weights, tolerance=TOLERANCE
+            X,
+            LABELS,
+            metric="seuclidean",
+            V=np.arange(1, 7),
+            sample_weight=weights,
+            tolerance=TOLERANCE,
         )
     assert_near(result, truth(X / np.sqrt(np.arange(1, 7)), LABELS, weights=weights))
 

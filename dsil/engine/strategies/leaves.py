@@ -65,8 +65,7 @@ class Summaries(Pairs):
         steady = job.labelled or survey.reduction is Nearest
         if not (euclidean and steady and (job.tolerance or 0) >= FINEST_TOLERANCE):
             return False
-        work = np.square(survey.members.sizes, dtype=float)
-        return work[list(_recipes(survey, machine))].sum() > work.sum() / 2
+        return _hold_most_work(list(_recipes(survey, machine)), survey.members.sizes)
 
     def model_bytes(self) -> int:
         return super().model_bytes() + _bytes(self.recipes, self.machine)
@@ -79,10 +78,20 @@ class Summaries(Pairs):
     def fit(
         self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner, store: object
     ) -> Model:
-        """Summarise and check; then refine the clusters that fail, and check again on new rows."""
-        tolerance, tuning = self.survey.job.tolerance or 0, self.machine.tuning
+        model = self._checked(plan, members, queries, runner) if self.recipes else None
+        if model is not None:
+            return model
+        exact = Pairs(self.survey, self.machine).plan()
+        return replace(
+            exact.strategy.fit(exact, members, queries, runner, None), blocks=exact.blocks
+        )
+
+    def _checked(
+        self, plan: RunPlan, members: Staged, queries: Staged, runner: Runner
+    ) -> Model | None:
+        """Summarise, check, and refine the clusters that fail, for as long as summaries pay."""
         bounds = self.fit_bounds(plan, members, runner) if self.bounded else None
-        parts = self.metric, self.survey.question, bounds, tuning
+        parts = self.metric, self.survey.question, bounds, self.machine.tuning
         examiner = Examiner(Race(*parts), members, queries, plan.step, runner)
         pools = examiner.pools(list(self.recipes))
         summaries, recipes, pairs = np.full(self.members.k, None), dict(self.recipes), 0
@@ -99,20 +108,27 @@ class Summaries(Pairs):
                         todo.append(c)
                     elif not recipe.is_repaid_by(summaries[c]):
                         summaries[c] = None
-            scorer, in_use = SummaryRace(*parts, summaries.copy()), np.flatnonzero(summaries)
-            if not len(in_use):
-                return Model(scorer, members.layout, pairs=pairs)
+            in_use = np.flatnonzero(summaries).tolist()
+            if not _hold_most_work(in_use, self.members.sizes):
+                return None
+            scorer = SummaryRace(*parts, summaries.copy())
             check = examiner.check(scorer)
             pairs += check.pairs
-            failed = np.flatnonzero(~(check.errors <= tolerance))
+            failed = np.flatnonzero(~(check.errors <= self.survey.job.tolerance))
             if not len(failed):
-                found = float(check.errors.max()), len(check.errors)
-                return Model(scorer, members.layout, {}, pairs, *found)
+                model, largest = Model(scorer, members.layout, pairs=pairs), check.errors.max()
+                return replace(model, largest_error=float(largest), rows_checked=len(check.errors))
             # Each failure halves an allowance, so at worst no row is sure, and all are exact.
-            todo = (np.intersect1d(check.clusters[failed], in_use).tolist()) or in_use.tolist()
+            todo = np.intersect1d(check.clusters[failed], in_use).tolist() or in_use
             for c in todo:
                 recipes[c] = replace(recipes[c], allowed=recipes[c].allowed / 2)
                 pools = pools.led_by(c, check.values[failed[(check.clusters[failed] == c).any(1)]])
+
+
+def _hold_most_work(clusters: list[int], sizes: np.ndarray) -> bool:
+    """Tell whether summaries of these would save more than using each distance twice does."""
+    work = np.square(sizes, dtype=float)
+    return bool(work[clusters].sum() > work.sum() / 2)
 
 
 def _recipes(survey: Survey, machine: Machine) -> dict[int, Recipe]:
