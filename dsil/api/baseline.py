@@ -24,6 +24,8 @@ ROWS, ROWS_FOR_A_CALLABLE, ROWS_PER_CLUSTER = 1500, 300, 10
 VALUES, WIDE = 10**6, 512
 DEVIATIONS = 3.0
 """The margin, in standard errors of the difference between two means of s."""
+LUCK, LUCK_WITH_CATEGORIES = 0.05, 0.25
+"""It also has this share of the baseline, since a clusterer ends in a better or worse optimum."""
 ON_DIRECTIONS = "cosine", "correlation"
 WITHOUT_UNITS = "seuclidean", "mahalanobis", "gower"
 
@@ -39,7 +41,9 @@ def baselines(
     count = min(ROWS if job.choice.repeatable else ROWS_FOR_A_CALLABLE, max(100, VALUES // values))
     count = min(points.n, max(count, ROWS_PER_CLUSTER * max(clusterer.ks)))
     random = np.random.default_rng(clusterer.seed).spawn(1)[0]
-    null = MemorySource(_structureless(_sample(points, count, random), job, random))
+    sample = _sample(points, count, random)
+    numbers = _measurements(sample, job)
+    null = MemorySource(_structureless(sample, numbers, job, random))
     together = Labels(np.zeros(count, np.int32), np.zeros(1, int))
     job = replace(job, rows=Points(null, together), ids=None, grid=None, describe_columns=False)
     runner, found = runner.near(null), {}
@@ -47,21 +51,21 @@ def baselines(
         with warnings.catch_warnings(action="ignore"):  # they would be about rows of ours
             for k, labels in clusterer.cluster(job, runner)[1].items():
                 if labels is not None and 2 <= len(np.unique(labels[labels != -1])) < count:
-                    found[k] = _scored(job, labels, average, points.n, runner)
+                    found[k] = _scored(job, labels, average, runner)
     except (ValueError, IndexError):  # the clusterer or the metric takes only the user's rows
         return {}
-    return found
+    errors = DEVIATIONS * math.sqrt(1 / points.n + 1 / count)
+    luck = LUCK if numbers.all() else LUCK_WITH_CATEGORIES
+    return {k: (score, errors * sd + luck * abs(score)) for k, (score, sd) in found.items()}
 
 
-def _scored(
-    job: Job, labels: np.ndarray, average: str, n: int, runner: Runner
-) -> tuple[float, float]:
+def _scored(job: Job, labels: np.ndarray, average: str, runner: Runner) -> tuple[float, float]:
+    """Return the score, with any noise counted as 0, and the standard deviation of s."""
     clusters = encode(labels)
     clusters = clusters.without(np.isin(clusters.codes, clusters.matching([-1])))
     result = run(replace(job, rows=replace(job.rows, labels=clusters)), runner)
     score = result.score if average == "micro" else result.macro_score
-    share = result.sizes.sum() / result.n
-    return score * share, DEVIATIONS * np.nanstd(result.s) * math.sqrt(1 / n + 1 / result.n)
+    return float(score * result.sizes.sum() / result.n), float(np.nanstd(result.s))
 
 
 def _stays_sparse(job: Job) -> bool:
@@ -77,14 +81,16 @@ def _sample(points: Points, count: int, random: np.random.Generator) -> Rows:
     return points.take(rows)[repeats]
 
 
-def _structureless(sample: Rows, job: Job, random: np.random.Generator) -> Rows:
+def _structureless(
+    sample: Rows, numbers: np.ndarray, job: Job, random: np.random.Generator
+) -> Rows:
     """Return rows like a sample's. Categories, gaps and wide sparse rows are shuffled by column."""
     if _stays_sparse(job):
         (count, d), stored = sample.shape, sample.tocoo()
         rows = (stored.row + random.integers(count, size=d)[stored.col]) % count
         return type(sample)((stored.data, (rows.astype(stored.row.dtype), stored.col)), (count, d))
     values = dense(sample)
-    null, numbers = random.permuted(values, axis=0), _measurements(values, job)
+    null = random.permuted(values, axis=0)
     if numbers.any():
         null = null.astype(float)
         uniform = _uniform(values[:, numbers].astype(float), job.choice, random)
@@ -92,12 +98,13 @@ def _structureless(sample: Rows, job: Job, random: np.random.Generator) -> Rows:
     return null if isinstance(sample, np.ndarray) else compressed(null)
 
 
-def _measurements(values: np.ndarray, job: Job) -> np.ndarray:
+def _measurements(sample: Rows, job: Job) -> np.ndarray:
     """Tell which columns the metric takes as amounts, and not as categories or presence."""
     choice = job.choice
-    if choice.name != "gower":
+    if choice.name != "gower" or _stays_sparse(job):
         amounts = choice.entry.sees in ("differences", "values") or choice.name == "haversine"
-        return np.full(values.shape[1], amounts)
+        return np.full(sample.shape[1], amounts and not _stays_sparse(job))
+    values = dense(sample)
     binary = (np.isin(values, [0, 1]) | np.isnan(values)).all(axis=0)
     return ~binary if job.schema is None else ~binary & (np.array(job.schema.kinds) == "number")
 

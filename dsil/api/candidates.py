@@ -1,12 +1,17 @@
 """The forms in which `compare` takes its candidates."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dsil.api.options import Options, Path
 from dsil.errors import InputError
+from dsil.inputs import label_columns
+from dsil.inputs.failures import retrying, storage_errors
 
 
 class Embedding(NamedTuple):
@@ -14,14 +19,15 @@ class Embedding(NamedTuple):
     use_rep: object
 
 
-def clusterings(labels: Any) -> dict[Hashable, object]:
+def clusterings(labels: Any, options: Options) -> dict[Hashable, object]:
     """Return name -> labels, from a mapping, a table with a column each, or a list."""
+    labels = [labels] if _is_path(labels) else labels
     if isinstance(labels, Mapping):
         return _named(labels)
     if hasattr(labels, "columns"):
         return _named({name: labels[name] for name in labels.columns})
     if isinstance(labels, list | tuple) and all(map(_is_path, labels)):
-        return _named({str(name): name for name in labels})
+        return _named(_with_columns(labels, options))
     if isinstance(labels, list | tuple) and all(getattr(x, "ndim", 0) == 1 for x in labels):
         return _named(dict(enumerate(labels)))
     table = labels if hasattr(labels, "ndim") else np.array(labels, object)
@@ -54,6 +60,19 @@ def only_labelling(labels: object) -> object:
     if np.ndim(labels[0]) or (all(map(_is_path, labels)) and len(set(labels)) == len(labels)):
         raise InputError("compare several embeddings or several clusterings, not both at once")
     return labels
+
+
+def _with_columns(entries: Sequence[Path], options: Options) -> dict[str, Path]:
+    """Return name -> entry, with each column of a file that holds several labellings."""
+    reading = {name: getattr(options, name) for name in ("id", "encoding", "storage_options")}
+    found: list[tuple[str, Path]] = []
+    for entry in entries:
+        columns: dict[str, str] = {}
+        with storage_errors(), suppress(InputError):  # it may name a column beside the features
+            columns = retrying(partial(label_columns, entry, **reading))
+        found += columns.items() if len(columns) > 1 else [(str(entry), entry)]
+    distinct = len(dict(found)) == len(found)
+    return {name if distinct else str(entry): entry for name, entry in found}
 
 
 def _named(candidates: Mapping[Any, Any]) -> dict[Hashable, Any]:

@@ -61,7 +61,7 @@ def compare(
         As for `silhouette`, which also describes the keywords that are not listed here. Or the
         embeddings, as a mapping of name to features.
     labels : mapping of name to labels, (n, m) array or data frame, or list of names or arrays
-        The clusterings. With embeddings, one labelling.
+        The clusterings; a file with a column for each will do. With embeddings, one labelling.
     average : {"micro", "macro"}
         Rank by the mean over points, or by the mean of the cluster means.
     tolerance, confidence, random_state
@@ -75,7 +75,7 @@ def compare(
     contest = Contest(keywords_of(locals()), average, confidence)
     if (embeddings := candidates.embeddings(X, use_rep)) is not None:
         return contest.of_embeddings(embeddings, candidates.only_labelling(labels))
-    named = candidates.clusterings(labels)
+    named = candidates.clusterings(labels, contest.request.options)
     held = partial(contest.held_bytes, len(named))
     with contest.request.start(X, list(named.values()), held) as (data, runner):
         require_room(held(data), data, runner)

@@ -15,7 +15,7 @@ from dsil.api.estimating import Sampling
 from dsil.api.kmeans import SKLEARN
 from dsil.api.labelling import encoded
 from dsil.api.options import require_choice, seed_of
-from dsil.api.reading import Data, errors_in
+from dsil.api.reading import Data
 from dsil.api.request import Request
 from dsil.engine.indices import indices, is_euclidean
 from dsil.engine.job import Job
@@ -23,7 +23,7 @@ from dsil.engine.run import run
 from dsil.engine.runner import Runner
 from dsil.engine.strategies.table import with_shared_sums
 from dsil.engine.survey import fit_metric, inspected
-from dsil.errors import InputError, NoSilhouetteError
+from dsil.errors import InputError, NoSilhouetteError, errors_in
 from dsil.inputs.failures import retrying, storage_errors
 from dsil.inputs.location import Location
 from dsil.inputs.source import Source

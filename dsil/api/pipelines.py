@@ -104,9 +104,9 @@ def _wanted(columns: list[object], options: Options) -> list[object]:
     known = {str(column): column for column in columns}
 
     def named(choice: Any) -> list[object]:
-        if isinstance(choice, str) and choice not in known:
-            choice = [name.strip() for name in choice.split(",")]
-        names = [str(name) for name in np.ravel(np.array(choice, object))]
+        items = [str(item) for item in np.ravel(np.array(choice, object))]
+        parts = ([item] if item in known else item.split(",") for item in items)
+        names = [name if name in known else name.strip() for part in parts for name in part]
         if unknown := [name for name in names if name not in known]:
             raise InputError(f"X has no column {unknown[0]!r}")
         return [known[name] for name in names]

@@ -69,7 +69,7 @@ def across_the_date_line():
     return np.radians((places + 180) % 360 - 180)
 
 
-RAYS = (X + [2, -4, -1]) * RANDOM.lognormal(0, 2, (400, 1))
+RAYS = np.add(X, [2, -4, -1]) * RANDOM.lognormal(0, 2, (400, 1))
 GAPS = np.where(RANDOM.random(X.shape) * [1, 9, 9] < 0.01, np.nan, X + 100)
 
 

@@ -12,8 +12,6 @@ from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score, silho
 from sklearn.preprocessing import StandardScaler
 
 import dsil
-from dsil.api.contest import open_comparison
-from dsil.inputs.location import Location
 from tests import oracle
 from tests.helpers import blobs, in_pieces, to_zarr
 
@@ -40,6 +38,12 @@ def test_compare_takes_every_form_and_survives_a_candidate_without_a_silhouette(
         assert "score_with_noise" not in comparison.table.dtype.names
     named = dsil.compare(table.join(pd.DataFrame(X).add_prefix("x")), ["true", "odd", "one"])
     assert named.scores["true"] == pytest.approx(expected[1])
+
+
+def test_a_file_of_labellings_gives_a_candidate_for_each_column(tmp_path):
+    pd.DataFrame({"fine": TRUE, "coarse": TRUE // 2}).to_csv(tmp_path / "cuts.csv", index=False)
+    expected = {"fine": silhouette_score(X, TRUE), "coarse": silhouette_score(X, TRUE // 2)}
+    assert dsil.compare(X, tmp_path / "cuts.csv").scores == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
@@ -99,9 +103,7 @@ def test_the_folder_resumes_and_opens_as_the_same_comparison(tmp_path):
         comparison = dsil.compare(X, candidates, noise="drop", sample_weight=WEIGHTS, out=out)
         assert [r.blocks_reused for r in comparison.results.values()] == [reused] * 2
     assert dsil.open(out / "plain.zarr").score == comparison.scores["plain"]
-    assert json.loads(open_comparison(Location.of(out)).to_json()) == json.loads(
-        comparison.to_json()
-    )
+    assert json.loads(dsil.open(out).to_json()) == json.loads(comparison.to_json())
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
     comparison.report(tmp_path / "page.html", title="Three tries")
     assert "Three tries" in (tmp_path / "page.html").read_text()
@@ -154,7 +156,7 @@ def test_embeddings_are_ranked_under_one_labelling(tmp_path):
     expected = {"flat": silhouette_score(X[:, :1], TRUE), "stored": silhouette_score(X, TRUE)}
     assert comparison.scores == pytest.approx(expected)
     assert_indices(comparison.table[0], X[:, :1], TRUE)
-    assert "2 embeddings" in repr(open_comparison(Location.of(tmp_path / "runs")))
+    assert "2 embeddings" in repr(dsil.open(tmp_path / "runs"))
     assert len(set(dsil.compare({1: X, 2: X}, TRUE, sample_size=50).scores.values())) == 1
     rough = dsil.compare({"some": BIG[:, :2], "all": BIG}, BIG_LABELS, tolerance=0.002)
     assert rough.results[rough.best].high - rough.scores[rough.best] <= 0.002 + 1e-8

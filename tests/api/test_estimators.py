@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import dsil
-from dsil.api.searching import scorer
+from dsil import scorer
 
 X, TRUE = make_blobs(400, centers=[[0, 0, 0], [9, 0, 0], [0, 9, 0], [0, 0, 9]], random_state=0)
 TABLE = pd.DataFrame(X * [1, 1, 1000], columns=list("uvw")).assign(name="text")

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import dsil
-from dsil.api.merging import merges
+from dsil import merges
 from tests import oracle
 from tests.helpers import blobs, in_pieces, to_zarr
 
@@ -58,7 +58,7 @@ def test_with_weights_noise_and_repeats_out_of_core_on_a_cluster(tmp_path, clien
 )
 def test_other_silhouettes(options):
     for cluster, neighbor, score, _ in merges(X, LABELS, pairs=2, **options).tolist():
-        merged = np.where(LABELS == neighbor, cluster, LABELS)
+        merged = np.where(neighbor == LABELS, cluster, LABELS)
         assert score == pytest.approx(dsil.silhouette(X, merged, **options).score)
 
 
