@@ -15,6 +15,7 @@ from dsil.plots.ranking import best_few, caveats, named_by_k
 from dsil.plots.rows import lay_out_rows, mark_scale
 from dsil.plots.scores import draw_scores, scores_inches
 from dsil.plots.silhouette import draw_bands
+from dsil.plots.wording import percent
 from dsil.results.comparison import Comparison
 from dsil.results.estimate import Estimate
 from dsil.results.text import short
@@ -87,6 +88,8 @@ def _draw_panel(ax: Axes, comparison: Comparison, name: Hashable, colors: Colors
     title = f"{f'k = {name}' if named_by_k(comparison) else short(name, 20)}: {value}"
     if name == comparison.best:
         title += " (best)"
+    if left_out := 1 - comparison.coverage[name]:
+        title += f"\n{percent(left_out)} of the points left out"
     weight = "bold" if name == comparison.best else "normal"
     ax.set_title(title, fontweight=weight, **literal(title, size=10))
 

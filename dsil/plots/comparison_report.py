@@ -4,13 +4,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dsil.plots import result_report
 from dsil.plots.comparison import draw_panels
 from dsil.plots.figures import file_figure
 from dsil.plots.page import Picture, Section
-from dsil.plots.ranking import best_few, has_column, named_by_k, ranked_scores
+from dsil.plots.ranking import best_few, has_column, named_by_k
 from dsil.plots.scores import draw_scores, scores_inches
 from dsil.plots.wording import (
     SCALE,
@@ -62,17 +60,20 @@ EXPLANATIONS = {
 
 def findings(comparison: Comparison) -> list[str]:
     """Return the opening sentences: what was compared, which is best, and how good that is."""
-    best, scores = comparison.results[comparison.best], ranked_scores(comparison)
+    best, scores = comparison.results[comparison.best], comparison.ranked
     ways = counted(len(comparison.labels), "way")
-    subject = f"This report compares {ways} to cluster {best.n:,} points. {measured(best.about)}"
+    task = f"cluster {best.n:,} points"
+    if comparison.kind == "embeddings":
+        task = f"describe {best.n:,} points, by how far apart each sets the same clusters"
+    subject = f"This report compares {ways} to {task}. {measured(comparison.about)}"
 
     score, name = scores[comparison.best], _name(comparison, comparison.best)
     roughly = "about " if comparison.estimated or best.about.approximate else ""
     winner = f"The highest score is {roughly}{_score(score)}, for {name}, {SCALE}."
     if comparison.average == "macro":
         winner += " Every cluster counts alike in it, whatever its size."
-    if best.about.n_noise and has_column(comparison, "score_with_noise"):
-        winner += f" The {percent(best.about.n_noise / best.n)} left out as noise count as 0."
+    if left_out := 1 - comparison.coverage[comparison.best]:
+        winner += f" The {percent(left_out)} of the points that it leaves out count as 0."
     rivals = sorted(set(comparison.results) - {comparison.best}, key=lambda n: (-scores[n], str(n)))
     if close := [_name(comparison, rival) for rival in comparison.too_close]:
         winner += f" It is too close to call against {listed(close)}."
@@ -97,27 +98,24 @@ def sections(comparison: Comparison) -> list[Section]:
 
 def _quality(comparison: Comparison) -> str:
     """Return whether the best of the candidates is any good."""
-    scores = ranked_scores(comparison)
-    separated = (
-        f"The best one's clusters are {verdict(comparison.scores[comparison.best])} separated."
-    )
-    if not has_column(comparison, "baseline"):
+    best, above = comparison.best, comparison.above_baseline
+    separated = f"The best one's clusters are {verdict(comparison.scores[best])} separated."
+    if above is None:
         return separated
-    baselines = dict(zip(scores, comparison.table["baseline"].tolist(), strict=True))
-    if np.isnan(baseline := baselines[comparison.best]):
-        return separated
-    if not any(scores[name] > baselines[name] for name in comparison.results):
-        return (
-            f"But random data with no clusters scores {_score(baseline)} in the same way, and no "
-            "number of clusters clearly beats such data. There may be no real clusters here."
-        )
-    return f"{separated} Random data with no clusters scores {_score(baseline)} in the same way."
+    baseline = _score(comparison.measures[best].baseline)
+    chance = f"random data with no clusters scores {baseline} when it is cut in the same way"
+    if best in above:
+        return f"{separated} That beats chance: {chance}."
+    doubt = f"That cannot be told from chance: {chance}."
+    if not above:
+        return f"{doubt} No other score can either, so there may be no real clusters here."
+    return f"{doubt} Only {listed([str(k) for k in above])} clusters clearly beat chance."
 
 
 def _scores(comparison: Comparison) -> Section:
     height = scores_inches(comparison)
     picture = Picture.of(
-        "The score of each clustering, with the best one ringed",
+        "The score of each candidate, with the best one ringed",
         lambda figure: draw_scores(figure, figure.add_gridspec()[0], comparison),
         (8, height),
         phone_height=height,
@@ -147,7 +145,7 @@ def _panels(comparison: Comparison) -> Section:
     if len(figures) < len(comparison.results):
         text += f" These are the best {len(figures)} of {len(comparison.results)}."
     pictures = [Picture(f"Scores for {_name(comparison, n)}", f) for n, f in figures.items()]
-    return Section("Each clustering, cluster by cluster", [text], pictures)
+    return Section("Each of them, cluster by cluster", [text], pictures)
 
 
 def _name(comparison: Comparison, name: Hashable) -> str:

@@ -21,7 +21,7 @@ def write_report(
         raise InputError(f"the name of the report {redact(path)} must end in .html")
     location = writable(path, "report")
     if isinstance(subject, Comparison):
-        title = title or "Which clustering fits best?"
+        title = title or f"Which of the {subject.kind} fits best?"
         findings, sections = (
             comparison_report.findings(subject),
             comparison_report.sections(subject),

@@ -106,8 +106,7 @@ def traits(result: Result) -> Section | None:
     def describe(code: int) -> str:
         furthest = np.argsort(-np.abs(standing[code]), kind="stable")[:MOST_TRAITS]
         lines = [
-            f"{'Higher' if standing[code, j] > 0 else 'Lower'} {short(columns[j], 40)}: "
-            + "{}, against {} overall".format(*_told_apart(means[code, j], overall[j]))
+            _trait(columns[j], means[code, j], overall[j], deviations[j])
             for j in furthest
             if abs(standing[code, j]) >= NOTABLE
         ]
@@ -218,10 +217,13 @@ def _lowest(means: np.ndarray, things: str) -> tuple[np.ndarray, list[str]]:
     return rows, [cut] if len(rows) < len(means) else []
 
 
-def _told_apart(one: float, other: float) -> tuple[str, str]:
-    """Spell two values with as many digits as show their difference, such as two latitudes."""
-    places = int(np.clip(1 - np.floor(np.log10(abs(one - other))), 0, 15))
-    return f"{one:z,.{places}f}", f"{other:z,.{places}f}"
+def _trait(column: str, mean: float, overall: float, deviation: float) -> str:
+    """Spell the values to as many places as show a notable difference, even between latitudes."""
+    places = int(np.clip(1 - np.floor(np.log10(deviation)), 0, 15))
+    return (
+        f"{'Higher' if mean > overall else 'Lower'} {short(column, 40)}: "
+        f"{mean:z,.{places}f}, against {overall:z,.{places}f} overall"
+    )
 
 
 def _labels(names: np.ndarray) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from dsil.plots.colors import MARK, MUTED, PALETTE
 from dsil.plots.figures import size_in_points
 from dsil.plots.lettering import LINE_POINTS, caption, literal, slant, spaced_out
-from dsil.plots.ranking import has_column, named_by_k, ranked_scores
+from dsil.plots.ranking import has_column, named_by_k
 from dsil.results.comparison import Comparison
 from dsil.results.estimate import Estimate
 from dsil.results.text import short
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 CURVES = {
     # column of the table: (legend, marker, line, colour)
     "score": ("Score", "o", "-", PALETTE[0]),
-    "score_with_noise": ("With dropped noise counted as 0", "s", "-", PALETTE[1]),
+    "score_with_noise": ("With points left out counted as 0", "s", "-", PALETTE[1]),
     "baseline": ("Baseline: data with no structure", "v", ":", "0.4"),
 }
 INDICES = {
@@ -56,7 +57,7 @@ def _draw_curves(ax: Axes, comparison: Comparison) -> None:
     names, scores = list(comparison.labels), table["score"]
     x, best = _positions(comparison), names.index(comparison.best)
 
-    ranked, order = np.array(list(ranked_scores(comparison).values())), np.argsort(x)
+    ranked, order = np.array(list(comparison.ranked.values())), np.argsort(x)
     for column, (label, marker, line, color) in CURVES.items():
         if has_column(comparison, column):
             style: dict[str, Any] = {"marker": marker, "linestyle": line if by_k else ""}
@@ -75,15 +76,25 @@ def _draw_curves(ax: Axes, comparison: Comparison) -> None:
     if unscored := [names.index(name) for name in comparison.unscored]:
         floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": MUTED}
         ax.plot(x[unscored], [0.05] * len(unscored), "X", label="No silhouette", **floor)
-    ax.margins(y=0.15)
-    for text in ax.legend(fontsize=9, markerscale=0.7, framealpha=1).get_texts():
-        text.set(**literal(text.get_text()))
-
+    _add_legend(ax)
     _name_candidates(ax, comparison)
-    ax.set_xlabel("Number of clusters, k" if by_k else "Clustering", **literal())
+    ax.set_xlabel("Number of clusters, k" if by_k else comparison.kind.title()[:-1], **literal())
     ax.set_ylabel(comparison.criterion.capitalize(), **literal())
     title = comparison.summary()[0][0]
     ax.set_title(caption([title], 0.9 * size_in_points(ax)[0]), **literal(title, size=11))
+
+
+def _add_legend(ax: Axes) -> None:
+    """Put the legend in room of its own above the curves, where it hides none of them."""
+    width, height = size_in_points(ax)
+    columns = max(1, int(width / 170))
+    texts = ax.legend(loc="upper left", ncols=columns, fontsize=9, markerscale=0.7).get_texts()
+    for text in texts:
+        text.set(**literal(text.get_text()))
+    ax.margins(y=0.1)
+    low, high = ax.get_ylim()
+    room = min(0.5, (ceil(len(texts) / columns) + 1) * LINE_POINTS / height)
+    ax.set_ylim(top=low + (high - low) / (1 - room))
 
 
 def _draw_index(ax: Axes, comparison: Comparison, index: str) -> None:

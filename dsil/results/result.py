@@ -11,7 +11,6 @@ import numpy as np
 from dsil.errors import InputError
 from dsil.grid import Grid
 from dsil.results import labelled
-from dsil.results.about import TITLES as TITLES
 from dsil.results.about import About
 from dsil.results.quantiles import quantiles
 from dsil.results.tallies import Points, Tally, points_by, ratio, whole_if_possible

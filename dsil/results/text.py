@@ -101,10 +101,6 @@ class Summarised:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{tables}</div>'
 
 
-def as_json(table: np.ndarray) -> list[dict[str, Any]]:
-    return _by_row(table)
-
-
 def _as_text(table: np.ndarray) -> str:
     rows = _cells(table)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

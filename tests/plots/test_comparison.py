@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import nbclient
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from dsil.plots import comparison as module
+from dsil.results.comparison import Measures
 from tests.results.made_up import comparison_of, estimate_of, result_of
 
 
@@ -15,7 +17,11 @@ def legend(ax):
 
 def test_scores_against_k_above_a_panel_for_each():
     comparison = comparison_of(
-        {1: None, **{k: result_of([9] * k, seed=k) for k in range(20, 1, -1)}}, "macro"
+        {
+            1: None,
+            **{k: result_of([9] * (k - 1) + [200 - 9 * k], seed=k) for k in range(20, 1, -1)},
+        },
+        "macro",
     )
     top, *panels = comparison.plot().axes
     curve, best, unscored = (line.get_xydata() for line in top.lines)
@@ -71,3 +77,16 @@ def test_a_notebook_shows_each_plot_once(monkeypatch):
         for cell in notebook.cells
     ]
     assert images == [0, 1, 1, 1]
+
+
+def test_every_column_of_the_table_has_its_curve_and_the_ring_follows_the_ranking():
+    comparison = replace(
+        comparison_of({2: result_of([9, 9], dropped=9), 3: result_of([9] * 3, dropped=3)}),
+        measures={k: Measures(np.nan, 10 * k, 1 / k, k / 100, 0) for k in (2, 3)},
+    )
+    top, first, second, *_ = comparison.plot().axes
+    *curves, ring = top.lines
+    columns = "score", "score_with_noise", "baseline", "calinski_harabasz", "davies_bouldin"
+    for line, column in zip([*curves, *first.lines, *second.lines], columns, strict=True):
+        np.testing.assert_equal(line.get_ydata(), comparison.table[column])
+    assert ring.get_ydata() == [comparison.table["score_with_noise"].max()]

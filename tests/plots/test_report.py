@@ -10,10 +10,11 @@ import pytest
 from PIL import Image
 
 from dsil.errors import InputError
-from dsil.plots import result_report
+from dsil.plots import comparison_report, result_report
 from dsil.plots.colors import PALETTE
 from dsil.plots.report import write_report
 from dsil.results.about import About
+from dsil.results.comparison import Measures
 from dsil.results.text import printable
 from tests.results.made_up import (
     AWKWARD,
@@ -132,7 +133,7 @@ def test_a_trait_shows_the_digits_that_differ():
     }
     result = replace(result_of([2, 2], about=About(columns=["lat"])), **columns)
     assert re.fullmatch(
-        r"Lower lat: 48\.8510+, against 48\.8520+ overall",
+        r"Lower lat: 48\.8510*, against 48\.8520* overall",
         result_report.traits(result).table["What stands out"][0],
     )
 
@@ -146,3 +147,13 @@ def test_a_comparison_names_the_best_and_its_rivals(tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<b>" not in page
     assert "no silhouette: one cluster" in cells(page)
+
+
+def test_a_comparison_says_when_chance_does_as_well(tmp_path):
+    comparison = comparison_of({k: result_of([9] * k, seed=k) for k in (2, 3)})
+    for baseline, words in (0.9, "may be no real clusters"), (-0.5, "That beats chance"):
+        measures = Measures(np.nan, 12.5, 0.75, baseline, margin=0.01)
+        with_baseline = replace(comparison, measures=dict.fromkeys([2, 3], measures))
+        assert words in " ".join(comparison_report.findings(with_baseline))
+    with_baseline.report(tmp_path / "report.html")
+    assert {"12.5", "0.75"} <= set(cells((tmp_path / "report.html").read_text("utf-8")))
