@@ -149,9 +149,6 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
-_aligned = aligned
-
-
 @jit
 def _pack(rows: np.ndarray, panels: np.ndarray) -> None:
     count, features, width = panels.shape
