@@ -95,14 +95,12 @@ def encode(
     places[np.argsort(-frame.spread)] = np.argsort(summed, kind="stable")[:d]
     shares = (1 / np.where(summed, 2**14 - 2, 2**15 - 2)).astype(np.float32)
 
-    shape = panels, (len(slots) + 2 * NORMS) * WIDTH
-    points = Points(
-        aligned(shape, np.dtype(np.int16)),
-        aligned(shape, np.dtype(np.uint8)),
-        aligned(shape, np.dtype(np.uint8)),
-        aligned((panels, 4, WIDTH), np.dtype(np.float32)),
-    )
-    points.carry.view(np.uint64)[:] = random.bit_generator.random_raw((panels, shape[1] // 8))
+    # One allocation, so that it gets huge pages: faults on small ones would double the time.
+    shorts = (len(slots) + 2 * NORMS) * WIDTH
+    memory = aligned((4, panels, shorts), np.dtype(np.uint8))
+    whole = memory[:2].view(np.int16).reshape(panels, shorts)
+    points = Points(whole, memory[2], memory[3], aligned((panels, 4, WIDTH), np.dtype(np.float32)))
+    points.carry.view(np.uint64)[:] = random.bit_generator.random_raw((panels, shorts // 8))
     points.fraction[:, len(slots) * WIDTH :] = 0
     offsets = np.zeros((len(slots), WIDTH), np.float32)
     layout = frame.centre, np.float32(1 / unit), places, shares
@@ -147,12 +145,17 @@ def _encode(
 ) -> None:
     longest = LONGEST - 2 - np.sqrt(len(places))  # rounding can lengthen a point
     squares, scales = np.empty(WIDTH), np.empty(WIDTH, np.float32)
+    rows = np.empty((WIDTH, len(places)), np.float32)
     for p in range(len(norms)):
-        for lane in range(WIDTH):
+        for lane in range(WIDTH):  # a short loop of its own, so that many rows are fetched at once
             row = values[order[min(p * WIDTH + lane, len(order) - 1)]]
             for f in range(len(row)):
-                offsets[places[f], lane] = (row[f] - centre[f]) * factor
+                rows[lane, f] = row[f]
             squares[lane], scales[lane] = 0, 2.0**-30
+        for f in range(len(places)):
+            column, middle = offsets[places[f]], centre[f]
+            for lane in range(WIDTH):
+                column[lane] = (rows[lane, f] - middle) * factor
         for f in range(len(offsets)):
             column = offsets[f]
             for lane in range(WIDTH):  # `scales` holds the least step that each coordinate allows

@@ -17,7 +17,7 @@ NOISE = 7e-8
 """The largest standard deviation, relative to a sum, that rounding to 16 bits may give it."""
 FEWEST_MEMBERS = 12_000
 """With fewer, too little of the rounding cancels for any ordinary row to stay under `NOISE`."""
-FEWEST_ROWS = 1024
+FEWEST_ROWS = 512
 """With fewer, laying out the members costs more than it saves."""
 FARTHEST = 512
 """A member this many times the mean distance from the centre would swamp the float32 part sums."""
@@ -118,11 +118,16 @@ class RoundedEuclidean(TiledEuclidean):
             first = x.points.first_panel()
             if x.compact and _passes(rounded.sums(first, x.points, mutual=True, triangle=True)[0]):
                 sums = np.add(*rounded.sums(x.points, x.points, mutual=True, triangle=True))
-                shuffled = rows.values[x.order]
-                near = tiles.diagonal_sums(self.formula, shuffled, shuffled, rows.weights[x.order])
-                sums[0, : len(rows)] += near / x.unit
+                sums[0, : len(rows)] += self._within_panels(x) / x.unit
                 return self._checked(sums, x, x), tiles.triangle_pairs(rows.values)
         return super().within(rows)
+
+    def _within_panels(self, rows: "_Side") -> np.ndarray:
+        """Sum what a triangle leaves out, a few panels at a time so that they stay in the cache."""
+        values, weights = rows.batch.values, rows.batch.weights
+        parts = np.split(rows.order, range(2048, len(rows.order), 2048))
+        some = ((values.take(part, axis=0), weights[part]) for part in parts)
+        return np.concatenate([tiles.diagonal_sums(self.formula, v, v, w) for v, w in some])
 
     def _checked(self, sums: np.ndarray, rows: "_Side", members: "_Side") -> np.ndarray:
         """Take sums and their variances by panel, and return safe sums in the order of the rows."""
