@@ -8,9 +8,9 @@ import numpy as np
 
 from dsil.inputs.source import Rows
 from dsil.kernels import products, rounded, tiles
-from dsil.kernels.products import ByBytes
+from dsil.kernels.products import ByBytes, Frame
 from dsil.metrics.base import Batch
-from dsil.metrics.tiled import Need, TiledEuclidean, frame_of
+from dsil.metrics.tiled import Need, TiledEuclidean, sample_of
 from dsil.metrics.transforms import Transform, dense
 
 NOISE = 7e-8
@@ -94,7 +94,7 @@ class RoundedEuclidean(TiledEuclidean):
     def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         large = len(rows) >= FEWEST_ROWS and len(members) >= FEWEST_MEMBERS
         if large and need is None and len(members.edges) == 2:
-            x, y = _Side.pair(rows, members)
+            x, y = _Side.pair(rows, members, sample_of(members))
             if y.compact and _passes(rounded.sums(x.points.first_panel(), y.points)[0]):
                 sums = rounded.sums(x.points, y.points)[0]
                 return self._checked(sums, x, y)[None], len(rows) * len(members)
@@ -102,7 +102,7 @@ class RoundedEuclidean(TiledEuclidean):
 
     def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
         if min(len(left), len(right)) >= FEWEST_MEMBERS:
-            x, y = _Side.pair(left, right)
+            x, y = _Side.pair(left, right, np.vstack([sample_of(left), sample_of(right)]))
             if all(
                 b.compact
                 and _passes(rounded.sums(a.points.first_panel(), b.points, mutual=True)[0])
@@ -114,7 +114,7 @@ class RoundedEuclidean(TiledEuclidean):
 
     def within(self, rows: Batch) -> tuple[np.ndarray, int]:
         if len(rows) >= FEWEST_MEMBERS:
-            x, _ = _Side.pair(rows, rows)
+            x, _ = _Side.pair(rows, rows, sample_of(rows))
             first = x.points.first_panel()
             if x.compact and _passes(rounded.sums(first, x.points, mutual=True, triangle=True)[0]):
                 sums = np.add(*rounded.sums(x.points, x.points, mutual=True, triangle=True))
@@ -149,8 +149,9 @@ class _Side(NamedTuple):
     """Of a sum over these points: that of the lengths times that of the weights."""
 
     @classmethod
-    def pair(cls, rows: Batch, members: Batch) -> tuple["_Side", "_Side"]:
-        frame = frame_of(members)
+    def pair(cls, rows: Batch, members: Batch, sample: np.ndarray) -> tuple["_Side", "_Side"]:
+        """Lay out two batches about the middle of a sample of the points that get summed over."""
+        frame = Frame.of(sample)
         length = _power_of_two(math.hypot(*frame.spread))
 
         def side(batch: Batch, seed: int) -> _Side:

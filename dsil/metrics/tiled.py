@@ -99,14 +99,14 @@ def _product_pays(rows: Batch, members: Batch) -> bool:
     return many and d >= (24 if clusters == 1 else 64)
 
 
-def frame_of(members: Batch) -> Frame:
-    """Any point near the middle will do for a centre, but each cluster's columns must be seen."""
+def sample_of(members: Batch) -> np.ndarray:
+    """Return enough rows to show about where the middle is, and each cluster's wide columns."""
     golden = np.arange(max(128, 8 * len(members.edges))) * 0.6180339887 % 1  # follows no period
-    return Frame.of(members.values[(golden * len(members)).astype(int)])
+    return members.values[(golden * len(members)).astype(int)]
 
 
 def _operands(rows: Batch, members: Batch) -> tuple[np.ndarray, np.ndarray]:
-    frame = frame_of(members)
+    frame = Frame.of(sample_of(members))
     layout = frame.centre, frame.moves()
     y = products.centred(members.values, *layout)
     return y if rows is members else products.centred(rows.values, *layout), y
