@@ -68,6 +68,8 @@ class Points(NamedTuple):
     """What the roundings so far have lost, from a random start. Every use changes it."""
     weights: np.ndarray
     """(panels, 4, WIDTH) float32: for each output as a row, then for each as a member."""
+    noise: np.ndarray
+    """(panels, WIDTH). A pair's distance d has a variance of at most noise x noise / d^2."""
 
     @property
     def norms(self) -> np.ndarray:
@@ -99,7 +101,8 @@ def encode(
     shorts = (len(slots) + 2 * NORMS) * WIDTH
     memory = aligned((4, panels, shorts), np.dtype(np.uint8))
     whole = memory[:2].view(np.int16).reshape(panels, shorts)
-    points = Points(whole, memory[2], memory[3], aligned((panels, 4, WIDTH), np.dtype(np.float32)))
+    factors = aligned((panels, 4, WIDTH), np.dtype(np.float32))
+    points = Points(whole, memory[2], memory[3], factors, np.empty((panels, WIDTH)))
     points.carry.view(np.uint64)[:] = random.bit_generator.random_raw((panels, shorts // 8))
     points.fraction[:, len(slots) * WIDTH :] = 0
     offsets = np.zeros((len(slots), WIDTH), np.float32)
@@ -122,11 +125,10 @@ def sums(
     part = aligned((GROUP, 2, WIDTH), np.dtype(np.float32))
     lanes = aligned((GROUP, WIDTH, 2, VECTOR_BYTES // 4), part.dtype) if mutual else None
     _sums(ByShorts(), rows, members, triangle, shorts, words, part, lanes, ours, theirs)
-    # A rounding has a variance of step^2 / 6, and a pair has two, each against LONGEST steps.
-    ours[:, 1] *= (rows.norms[:, 0].astype(float) / 2) ** 2 * (LONGEST**2 / 3)
+    ours[:, 1] *= rows.noise
     steps = 1 / members.norms[:, 2].astype(float)
     theirs[:, 0] *= np.sqrt(steps) / 2
-    theirs[:, 1] *= steps * (LONGEST**2 / 3)
+    theirs[:, 1] *= members.noise / steps
     return ours.swapaxes(0, 1).reshape(2, -1), theirs.swapaxes(0, 1).reshape(2, -1)
 
 
@@ -167,7 +169,10 @@ def _encode(
             weight = weights[order[place]] if place < len(order) else 0.0
             norms[p, 0, lane], norms[p, 1, lane] = 2 * step, squares[lane]
             norms[p, 2, lane], norms[p, 3, lane] = scales[lane], squares[lane] / step
-            factors = weight, (weight * step) ** 2, weight * np.sqrt(step) / 2, weight**2 * step
+            # A rounding has a variance of step^2 / 6, and meets the other point's length.
+            out.noise[p, lane] = noise = (squares[lane] / LONGEST + LONGEST * step**2) / 12**0.5
+            variance = weight**2 * noise
+            factors = weight, variance, weight * np.sqrt(step) / 2, variance / step
             for i in range(4):
                 out.weights[p, i, lane] = factors[i]
         for f in range(0, len(offsets), 2):

@@ -13,9 +13,9 @@ from dsil.metrics.base import Batch
 from dsil.metrics.tiled import Need, TiledEuclidean, sample_of
 from dsil.metrics.transforms import Transform, dense
 
-NOISE = 7e-8
+NOISE = 6.5e-8
 """The largest standard deviation, relative to a sum, that rounding to 16 bits may give it."""
-FEWEST_MEMBERS = 12_000
+FEWEST_MEMBERS = 14_000
 """With fewer, too little of the rounding cancels for any ordinary row to stay under `NOISE`."""
 FEWEST_ROWS = 512
 """With fewer, laying out the members costs more than it saves."""

@@ -22,24 +22,28 @@ class Tiled(Metric):
     def __post_init__(self) -> None:
         self.cost = self.formula.cost * np.dtype(self.transform.dtype).itemsize / 4
 
+    def operands(self, members: Batch) -> np.ndarray:
+        """Return the members as the formula takes them."""
+        return members.values
+
     def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         sums, pairs = tiles.cluster_sums(
-            self.formula, rows.values, members.values, members.weights, members.edges, need
+            self.formula, rows.values, self.operands(members), members.weights, members.edges, need
         )
         return sums[:, 0], pairs
 
     def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
         ours, theirs = tiles.mutual_sums(
-            self.formula, left.values, left.weights, right.values, right.weights
+            self.formula, left.values, left.weights, self.operands(right), right.weights
         )
         return ours[0], theirs[0]
 
     def within(self, rows: Batch) -> tuple[np.ndarray, int]:
-        far = tiles.triangle_sums(self.formula, rows.values, rows.values, rows.weights)[0]
+        far = tiles.triangle_sums(self.formula, rows.values, self.operands(rows), rows.weights)[0]
         return far + self._near(rows), tiles.triangle_pairs(rows.values)
 
     def _near(self, rows: Batch) -> np.ndarray:
-        return tiles.diagonal_sums(self.formula, rows.values, rows.values, rows.weights)
+        return tiles.diagonal_sums(self.formula, rows.values, self.operands(rows), rows.weights)
 
 
 @dataclass(kw_only=True, repr=False)
@@ -55,7 +59,7 @@ class TiledEuclidean(Tiled):
     def sums(self, rows: Batch, members: Batch, need: Need = None) -> tuple[np.ndarray, int]:
         if not _product_pays(rows, members) or (need is not None and need.mean() < 0.5):
             return super().sums(rows, members, need)
-        x, y = _operands(rows, members)
+        x, y = _centred(rows, members)
         formula, edges = ByProduct(), members.edges
         sums, pairs = tiles.cluster_sums(formula, x, y, members.weights, edges, need)
         return self._repaired(sums, x[:, -1], rows, members), pairs
@@ -63,7 +67,7 @@ class TiledEuclidean(Tiled):
     def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
         if not _product_pays(left, right):
             return super().mutual(left, right)
-        x, y = _operands(left, right)
+        x, y = _centred(left, right)
         ours, theirs = tiles.mutual_sums(ByProduct(), x, left.weights, y, right.weights)
         return (
             self._repaired(ours[None], x[:, -1], left, right)[0],
@@ -73,7 +77,7 @@ class TiledEuclidean(Tiled):
     def within(self, rows: Batch) -> tuple[np.ndarray, int]:
         if not _product_pays(rows, rows):
             return super().within(rows)
-        x, y = _operands(rows, rows)
+        x, y = _centred(rows, rows)
         sums = tiles.triangle_sums(ByProduct(), x, y, rows.weights)
         # By differences, so that a row is at exactly 0 from itself.
         sums[0] += self._near(rows) / math.sqrt(2)
@@ -105,7 +109,7 @@ def sample_of(members: Batch) -> np.ndarray:
     return members.values[(golden * len(members)).astype(int)]
 
 
-def _operands(rows: Batch, members: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _centred(rows: Batch, members: Batch) -> tuple[np.ndarray, np.ndarray]:
     frame = Frame.of(sample_of(members))
     layout = frame.centre, frame.moves()
     y = products.centred(members.values, *layout)
