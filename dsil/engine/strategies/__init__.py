@@ -3,6 +3,7 @@
 from dsil.engine.strategies.base import RunPlan, Strategy
 from dsil.engine.strategies.centroids import Centroid
 from dsil.engine.strategies.columns import SortedColumns
+from dsil.engine.strategies.leaves import Summaries
 from dsil.engine.strategies.matrix import Matrix
 from dsil.engine.strategies.pairs import Pairs
 from dsil.engine.strategies.representatives import Medoids, Simplified
@@ -19,6 +20,7 @@ STRATEGIES: list[type[Strategy]] = [
     Centroid,
     SortedColumns,
     Tree,
+    Summaries,
     Pairs,
 ]
 """A job gets the first that serves it."""
