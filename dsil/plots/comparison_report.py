@@ -40,7 +40,7 @@ COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "score": ("Score", _score),
     "low": ("At least", _score),
     "high": ("At most", _score),
-    "noise_share": ("Left out as noise", percent),
+    "noise_share": ("Points left out", percent),
     "score_with_noise": ("Score with noise", _score),
     "baseline": ("Baseline", _score),
     "calinski_harabasz": ("Calinski-Harabasz", amount),
@@ -52,7 +52,7 @@ EXPLANATIONS = {
     "score_with_noise": "Some clusterings leave points out as noise. So that leaving out the hard "
     "ones cannot win, they are ranked by the score with noise, in which such points count as 0.",
     "baseline": "The baseline is what the same method scores on random data of the same extent. "
-    "Only a score clearly above it is a sign of real clusters.",
+    "Only a score above the grey band is a sign of real clusters.",
     "calinski_harabasz": "Calinski-Harabasz and Davies-Bouldin are two other measures, given as a "
     "second opinion. The first is better when it is higher, and the second when it is lower.",
 }
@@ -80,8 +80,10 @@ def findings(comparison: Comparison) -> list[str]:
     elif rivals:
         winner += f" Next is {_name(comparison, rivals[0])}, with {_score(scores[rivals[0]])}."
 
-    shortfalls = [" ".join(result_report.shortfalls(best))] if isinstance(best, Result) else []
-    return [subject, winner, _quality(comparison), *shortfalls]
+    lines = [subject, winner, _quality(comparison)]
+    if isinstance(best, Result) and comparison.above_baseline != []:
+        lines.append(" ".join(result_report.shortfalls(best)))
+    return lines
 
 
 def sections(comparison: Comparison) -> list[Section]:

@@ -11,7 +11,7 @@ from dsil.plots.colors import MARK, MUTED, PALETTE
 from dsil.plots.figures import size_in_points
 from dsil.plots.lettering import LINE_POINTS, caption, literal, slant, spaced_out
 from dsil.plots.ranking import has_column, named_by_k
-from dsil.results.comparison import Comparison
+from dsil.results.comparison import Comparison, Measures
 from dsil.results.estimate import Estimate
 from dsil.results.text import short
 
@@ -64,6 +64,10 @@ def _draw_curves(ax: Axes, comparison: Comparison) -> None:
             if sum(has_column(comparison, other) for other in CURVES) > 1:
                 style["label"] = label
             ax.plot(x[order], table[column][order], color=color, markersize=4, **style)
+    if has_column(comparison, "baseline"):
+        margins = [comparison.measures.get(name, Measures()).margin for name in names]
+        edges = table["baseline"][order], (table["baseline"] + margins)[order]
+        ax.fill_between(x[order], *edges, color="0.9", label="Within reach of chance")
     estimates = [r for r in comparison.results.values() if isinstance(r, Estimate)]
     if estimates:
         label = f"Estimates, with {estimates[0].confidence * 100:g}% intervals"

@@ -76,7 +76,7 @@ class Scratch:
     ) -> zarr.Array:
         """Create an array, or open the one that an earlier try at the same task created."""
         store = _WhileInUse(self.location.zarr_store(read_only=False))
-        settings = {"shape": shape, "dtype": dtype, "compressors": Crc32cCodec()}
+        settings: dict[str, Any] = {"shape": shape, "dtype": dtype, "compressors": Crc32cCodec()}
         try:
             return zarr.create_array(store, name=name, config=EVERY_CHUNK, **settings, **layout)
         except ContainsArrayError:
