@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsil.kernels.jit import jit, jit_sums
+from dsil.kernels.jit import frozen, jit, jit_sums
 from dsil.kernels.vector import VECTOR_BYTES
 
 TAG = 3
@@ -27,7 +27,7 @@ class Boxes(NamedTuple):
     starts: np.ndarray
     stops: np.ndarray
     weights: np.ndarray
-    """The sum of each box's tags."""
+    """Below the root: the sum of each box's tags."""
     corners: np.ndarray
     """Which corner of its parent each box is."""
     firsts: np.ndarray
@@ -37,8 +37,7 @@ class Boxes(NamedTuple):
     def root(cls, points: np.ndarray, side: float) -> "Boxes":
         """Return one box about the origin. If `side` is a power of two, all centres are exact."""
         zero, count = np.zeros(1, np.intp), np.array([len(points)])
-        weight = points[:, TAG].sum(keepdims=True)
-        return cls(points, side, np.zeros((1, 3)), zero, count, weight, zero, np.arange(2))
+        return cls(points, side, np.zeros((1, 3)), zero, count, np.zeros(1), zero, np.arange(2))
 
     @property
     def sizes(self) -> np.ndarray:
@@ -82,11 +81,13 @@ class Pairs(NamedTuple):
         return Pairs(*(column[index] for column in self))
 
 
-def as_points(columns: np.ndarray, tags: np.ndarray) -> np.ndarray:
-    """Return points from their coordinates, (d, n), and tags."""
-    points = np.zeros((len(tags), 4))
-    points[:, : len(columns)], points[:, TAG] = columns.T, tags
-    return points
+def as_points(
+    values: np.ndarray, tags: np.ndarray, origin: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows, (n, d), as points from `origin` + `shift`, and their distances from there."""
+    points, lengths = np.zeros((len(values), 4)), np.empty(len(values))
+    _fill(frozen(values), frozen(tags.astype(float, copy=False)), origin, shift, points, lengths)
+    return points, lengths
 
 
 def add_distances(
@@ -95,6 +96,23 @@ def add_distances(
     """Add every distance in some pairs, in order of target, to the rows' sums. Return how many."""
     _add_distances(rows, members, pairs, np.empty((4, RUN), dtype), sums)
     return int(rows.sizes[pairs.targets] @ members.sizes[pairs.sources])
+
+
+@jit
+def _fill(
+    values: np.ndarray,
+    tags: np.ndarray,
+    origin: np.ndarray,
+    shift: np.ndarray,
+    points: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    for i in range(len(values)):
+        square = 0.0
+        for axis in range(len(origin)):
+            points[i, axis] = values[i, axis] - origin[axis] - shift[axis]
+            square += points[i, axis] * points[i, axis]
+        points[i, TAG], lengths[i] = tags[i], np.sqrt(square)
 
 
 @jit

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dsil.errors import stop_if_cancelled
-from dsil.kernels.boxes import CORNERS, Boxes, Pairs, add_distances, as_points
+from dsil.kernels.boxes import CORNERS, TAG, Boxes, Pairs, add_distances, as_points
 from dsil.kernels.expansions import add_expansions
-from dsil.kernels.jit import jit
+from dsil.kernels.jit import frozen, jit
 from dsil.kernels.polynomials import REACH, Polynomials, polynomials
 
 ERRORS = {4: 2.5e-7, 8: 4e-10}
@@ -50,20 +50,23 @@ def tree_sums(rows: np.ndarray, members: np.ndarray, weights: np.ndarray) -> tup
     Returns the sums, (n,) float64, and how many distances were evaluated one by one.
     """
     budget, total = BUDGET * ERRORS[rows.itemsize], weights.sum()
-    x, y = _about_centroid(rows, members, weights / total)
-    reach, radii = (np.sqrt(np.einsum("ij,ij->j", columns, columns)) for columns in (x, y))
-    # A row's mean distance is from reach to sqrt(reach^2 + mean radius^2). Far away, they agree.
-    close = weights @ np.square(radii) > 2 * budget * total * np.square(reach)
-    sums = np.where(close, 0, total * reach)
+    centroid = _centroid(frozen(members), frozen(weights))
+    x, reach = as_points(rows, np.arange(len(rows), dtype=float), *centroid)
+    y, radii = as_points(members, weights, *centroid)
+    # A row's mean distance is from reach to sqrt(reach^2 + radius^2). Far away, they agree.
+    radius = math.sqrt(np.einsum("i,i,i", weights, radii, radii)) / math.sqrt(total)
+    close = reach < radius / math.sqrt(2 * budget)
+    sums = total * reach
+    sums[close] = 0
     if not close.any():
         return sums, 0
+    side = 2.0 ** (math.frexp(max(radii.max(), reach.max(where=close, initial=0)))[1] + 1)
+    targets, sources = Boxes.root(x if close.all() else x[close], side), Boxes.root(y, side)
     # The sum is convex in the row, so it is above its tangent at the centroid; and it is at least
-    # total x reach. The larger of the two is never below this.
-    slope = np.linalg.norm(y @ np.divide(weights, radii, np.zeros(len(radii)), where=radii > 0))
-    least = weights @ radii / (1 + slope / total)
-    side = 2.0 ** (math.frexp(max(radii.max(), reach[close].max()))[1] + 1)
-    targets = Boxes.root(as_points(x.compress(close, axis=1), np.flatnonzero(close)), side)
-    sources = Boxes.root(as_points(y, weights), side)
+    # total x reach. The larger of the two is never below `least`.
+    at_centroid = weights @ radii
+    slope = np.linalg.norm(np.divide(weights, radii, radii, where=radii > 0) @ y[:, :TAG])
+    least = at_centroid / (1 + slope / total)
     del x, y, reach, radii, close
 
     rules = _rules(rows.shape[1], rows.itemsize)
@@ -85,18 +88,25 @@ def tree_sums(rows: np.ndarray, members: np.ndarray, weights: np.ndarray) -> tup
     return sums, evaluated
 
 
-def _about_centroid(
-    rows: np.ndarray, members: np.ndarray, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return both as float64 columns, less the members' centroid, which no float may hold."""
-    x, y = (values.T.astype(float, order="C") for values in (rows, members))
-    nearby = y[:, 0] + (y - y[:, :1]) @ shares  # exact if all members are equal
-    x -= nearby[:, None]
-    y -= nearby[:, None]
-    rest = y @ shares
-    x -= rest[:, None]
-    y -= rest[:, None]
-    return x, y
+def _centroid(members: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a point and a small shift from it, since no float may hold the centroid."""
+    first, total = members[0].astype(float), weights.sum()
+    to_origin, to_centroid = np.zeros((2, len(first)))
+    _add_offsets(members, weights, first, to_origin)
+    origin = first + to_origin / total
+    _add_offsets(members, weights, origin, to_centroid)
+    return origin, to_centroid / total
+
+
+@jit
+def _add_offsets(
+    members: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray
+) -> None:
+    for axis in range(len(origin)):
+        total = 0.0
+        for i in range(len(members)):
+            total += weights[i] * (members[i, axis] - origin[axis])
+        out[axis] += total
 
 
 @cache

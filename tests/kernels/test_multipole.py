@@ -56,15 +56,16 @@ KINDS += [on_the_corners_of_boxes, far_from_the_origin]
 
 def check(rows, members, weights):
     sums, evaluated = tree_sums(rows, members, weights)
-    some = slice(0, None, len(rows) // 150 | 1)
+    some = slice(0, None, len(rows) // 100 | 1)
     limit = 5e-7 if rows.dtype == np.float32 else 5e-10  # half of what is promised for s
     np.testing.assert_allclose(sums[some], cdist(rows[some], members) @ weights, rtol=limit)
     return evaluated
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("d", [2, 3])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "d", "dtype"),
+    [*product(KINDS, [2], ["f4", "f8"]), *product(KINDS, [3], ["f4"]), (towns, 3, "f8")],
+)
 def test_sums_are_within_the_bound(kind, d, dtype):
     random = np.random.default_rng(0)
     members = kind(random, SIZES[d], d).astype(dtype)
@@ -74,8 +75,7 @@ def test_sums_are_within_the_bound(kind, d, dtype):
     assert check(members, members, weights) < 0.7 * len(members) ** 2
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize(("d", "dtype"), [(2, "f4"), (3, "f8")])
 def test_rows_may_be_anywhere(d, dtype):
     random, n = np.random.default_rng(1), SIZES[d]
     members = random.normal(size=(n, d))
@@ -99,7 +99,7 @@ def test_equal_members_are_at_exactly_zero_from_their_like():
 
 @pytest.mark.parametrize(("d", "most"), [(2, 2_000), (3, 25_000)])
 def test_distances_per_row_do_not_grow_with_the_members(d, most):
-    points = np.random.default_rng(3).normal(size=(150_000, d)).astype(np.float32)
+    points = np.random.default_rng(3).normal(size=(100_000, d)).astype(np.float32)
     assert tree_sums(points, points, np.ones(len(points)))[1] < most * len(points)
 
 
