@@ -36,19 +36,21 @@ def _split(
 ) -> None:
     most, d = len(means) - 1, points.shape[1]
     starts, stops = np.zeros(most, np.intp), np.zeros(most, np.intp)
-    farthest = np.zeros(most, np.intp)
+    farthest, misses = np.zeros(most, np.intp), np.zeros(most, np.intp)
     sample, axis = np.empty((SAMPLE + 1, d), np.float32), np.zeros(d, np.float32)
     sums, sides, spare = np.empty((2, d), np.float32), np.empty((2, 5)), np.empty_like(order)
     # A tournament over the pieces: node i holds the worst below it, and piece p is node most + p.
-    errors, worst = np.zeros(most), np.zeros(2 * most, np.intp)
+    # Empty nodes hold one more piece, which has no error.
+    errors, worst = np.zeros(most + 1), np.full(2 * most, most)
     stops[0], count, piece, cut = len(points), 1, 0, np.inf  # the first turn only measures
-    for turn in range(2 * most):
+    for turn in range(4 * most):
         start, stop = starts[piece], stops[piece]
         mean = means[piece]
         left = _divide(
             points, weights, squares, order[start:stop], mean, axis, cut, spare, sums, sides
         )
         whole = left == 0 or left == stop - start
+        misses[piece] = misses[piece] + 1 if whole and turn else 0
         for side in range(1, -1, -1):
             weight, scatter, inner, _, far = sides[side]
             if weight == 0:
@@ -62,7 +64,7 @@ def _split(
             # The floor stands for what the subtraction may have lost.
             scatter = max(scatter - weight * moved, 1e-6 * scatter)
             starts[child], stops[child] = (start + left, stop) if side else (start, start + left)
-            stuck = (whole and turn > 0) or stops[child] - starts[child] == 1
+            stuck = misses[child] == 2 or stops[child] - starts[child] == 1
             errors[child] = 0 if stuck else weight * (scatter + inner)
             farthest[child] = far
             node = most + child
@@ -77,6 +79,7 @@ def _split(
             break
         members = order[starts[piece] : stops[piece]]
         cut = _choose(points, weights, members, farthest[piece], means[piece], sample, axis)
+        cut = 0 if misses[piece] else cut  # a sample can mislead, but the mean lies among all
     for piece in range(count):
         for at in range(starts[piece], stops[piece]):
             pieces[order[at]] = piece
@@ -130,7 +133,8 @@ def _choose(
             low = high = below = above = np.float32(0)
             for j in range(taken + 1):
                 upper = mass[j] * np.float32(along[j] > np.float32(cut))
-                low, below = low + (mass[j] - upper) * along[j], below + (mass[j] - upper)
+                lower = mass[j] * np.float32(along[j] <= np.float32(cut))
+                low, below = low + lower * along[j], below + lower
                 high, above = high + upper * along[j], above + upper
             if below > 0 and above > 0:
                 cut = 0.5 * (low / below + high / above)

@@ -23,6 +23,13 @@ def test_outliers_and_lumps_get_pieces_of_their_own():
     assert np.bincount(pieces)[pieces[[7, 4000, 100]]].tolist() == [1, 1, 500]
 
 
+def test_the_worst_piece_is_always_split_first():
+    for seed in range(20):  # tails on many axes, so that the core is cut again and again
+        random, points = np.random.default_rng(seed), np.zeros((4000, 32), "f4")
+        points[np.arange(4000), random.integers(0, 32, 4000)] = random.standard_cauchy(4000)
+        assert np.bincount(split(points, np.ones(4000), np.zeros(4000), 512)).max() < 1000
+
+
 @pytest.mark.parametrize("value", [1.0, 1e30, np.inf, np.nan])
 def test_splitting_ends_whatever_the_values(value):
     points = np.ones((100, 3), "f4")
