@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from dsil.engine.job import Points
 from dsil.engine.scheduling import memory_bytes
 from dsil.errors import InputError, errors_in
 from dsil.inputs import Inputs, load
-from dsil.inputs.source import MemorySource, stack
+from dsil.inputs.source import MemorySource, Source, stack
 from dsil.labels import Labels
+from dsil.planning import INTERPRETER, MB
 
 MAX_ROWS = 2**31 - 1
 MAX_WEIGHT = 2.0**53
@@ -28,9 +30,12 @@ class Data(Inputs):
     """Where the rows are a sample: their numbers in the user's data."""
     all_rows: int = 0
     """The number of rows in the user's data."""
+    held_bytes: int = 0
+    """What features that were read whole, or sampled, take of a budget that the user set."""
 
 
 def read(X: object, labels: Sequence[object], options: Options) -> Data:
+    budget = memory_bytes(options.memory)
     like, reference = _reference(options)
     inputs = _load(X, labels, options.sample_weight, options, options.by, like)
     n, d = inputs.source.shape
@@ -42,13 +47,24 @@ def read(X: object, labels: Sequence[object], options: Options) -> Data:
     data = Data(**vars(inputs), reference=reference, all_rows=n)
     if options.sample_size is not None:
         rows = _sample(n, options.sample_size, options.random_state)
+        _require_room(len(rows), data.source, options.precomputed, budget)
         data = _subset(data, rows, options.precomputed)
     if options.by is not None:
         *clusterings, values = data.labels
         with errors_in("by= (--by)"):
             groups = encoded(values, options, data.numbers)
         data = replace(data, labels=clusterings, groups=groups)
+    if budget is not None:
+        own = [data.source] if _is_path(X) or data.numbers is not None else []
+        own += (
+            [like.source] if like and options.reference and _is_path(options.reference[0]) else []
+        )
+        data = replace(data, held_bytes=sum(source.nbytes for source in own if source.resident))
     return data
+
+
+def _is_path(X: object) -> bool:
+    return isinstance(X, str | PathLike)
 
 
 def _reference(options: Options) -> tuple[Inputs | None, Points | None]:
@@ -124,6 +140,15 @@ def _sample(n: int, size: int, state: Seed) -> np.ndarray:
     else:
         np.random.RandomState(seed_of(state)).shuffle(rows)
     return np.sort(rows[:size]).astype(np.int64)
+
+
+def _require_room(size: int, source: Source, square: bool, budget: int | None) -> None:
+    nbytes = size * (size * source.dtype.itemsize if square else source.row_bytes)
+    if budget is not None and 2 * nbytes > max(budget - INTERPRETER, MB):  # its pieces, and itself
+        raise InputError(
+            f"a sample of {size:,} rows is held in memory, and does not fit in the budget of "
+            f"{budget // MB:,} MB. Draw fewer, or raise memory= (--memory)"
+        )
 
 
 def _subset(data: Data, rows: np.ndarray, square: bool) -> Data:

@@ -57,7 +57,7 @@ class Request:
             job = self.candidate(data, None if labels is None else data.labels[0])
             del data  # the labels as read take more memory than their codes
             self.require_noise([job])
-            running = self._running(job.rows.source, job.reference, [job], client, 0)
+            running = self._running(job.rows.source, job.reference, [job], client, job.client_bytes)
             with running as (source, reference, runner):
                 if source is not job.rows.source or reference is not None:
                     job = replace(job, rows=replace(job.rows, source=source), reference=reference)
@@ -65,7 +65,10 @@ class Request:
 
     @contextmanager
     def start(
-        self, X: object, labels: Sequence[object], held: Callable[[Data], int] = lambda _: 0
+        self,
+        X: object,
+        labels: Sequence[object],
+        held: Callable[[Data], int] = lambda data: data.held_bytes,
     ) -> Iterator[tuple[Data, Runner]]:
         """Open the data of any number of clusterings, and the place where they run.
 
@@ -73,7 +76,10 @@ class Request:
         """
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, labels, client)
-            jobs = (self.candidate(data, values) for values in data.labels)
+            jobs = (
+                replace(self.candidate(data, values), client_bytes=held(data))
+                for values in data.labels or [None]
+            )
             running = self._running(data.source, data.reference, jobs, client, held(data))
             with running as (source, reference, runner):
                 yield replace(data, source=source, reference=reference), runner
@@ -118,6 +124,7 @@ class Request:
             ids=data.ids,
             schema=data.schema,
             grid=data.grid,
+            client_bytes=data.held_bytes,
             describe_columns=not options.like_sklearn,
         )
 

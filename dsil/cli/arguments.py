@@ -24,26 +24,27 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"dsil {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> ArgumentParser:
+    def command(form: str, summary: str) -> ArgumentParser:
+        name, usage = form.split()[0], f"dsil {form} [options]"
         # An option that is not given is left out, so that the defaults live in the functions.
         return commands.add_parser(
-            name, help=summary, description=summary, argument_default=SUPPRESS
+            name, help=summary, description=summary, usage=usage, argument_default=SUPPRESS
         )
 
-    _add_score(command("score", "Score every point."))
-    _add_score(command("plan", "Tell what `score` would take."))
+    _add_score(command("score FEATURES [LABELS]", "Score every point."))
+    _add_score(command("plan FEATURES [LABELS]", "Tell what `score` would take."))
 
-    sub = command("estimate", "Estimate the score, with an interval.")
+    sub = command("estimate FEATURES LABELS", "Estimate the score, with an interval.")
     what = _add_job(sub)
     sub.add_argument("labels", metavar="LABELS", help=LABELS)
     _add_ranking(what, "the interval's half-width (default 0.001)")
     _add_threshold(_add_printing(sub))
 
-    sub = command("compare", "Compare clusterings of the same rows, or their embeddings.")
+    sub = command("compare FEATURES LABELS...", "Compare clusterings, or embeddings.")
     _add_comparison(sub)
     sub.add_argument("labels", metavar="LABELS", nargs="+", help=f"{LABELS}; or a table of many")
 
-    sub = command("choose-k", "Run k-means for each k, and compare the clusterings.")
+    sub = command("choose-k FEATURES", "Run k-means for each k, and compare the clusterings.")
     _add_comparison(sub)
     sub.add_argument(
         "--k", dest="ks", type=_ks, metavar="K", help="2:20 (both ends), 2:20:2 or 3,5,8"
@@ -52,13 +53,14 @@ def parser() -> ArgumentParser:
         "--no-baseline", dest="baseline", action="store_false", help="skip the structureless data"
     )
 
-    sub = command("merges", "List the pairs of clusters to merge, with the score after each.")
+    sub = command("merges FEATURES LABELS", "List pairs of clusters, with the score if merged.")
     what = _add_job(sub)
     sub.add_argument("labels", metavar="LABELS", help=LABELS)
     what.add_argument("--pairs", type=_positive, metavar="N", help="how many to try (default 10)")
+    _add_groups(what)
     _add_printing(sub)
 
-    sub = command("show", "Print a stored result or comparison.")
+    sub = command("show RESULT", "Print a stored result or comparison.")
     _add_stored(sub)
     _add_json(sub)
     _add_threshold(sub)
@@ -68,13 +70,13 @@ def parser() -> ArgumentParser:
         ("plot", "Draw a stored result or comparison.", ".png, .svg or .pdf"),
         ("report", "Write a page that explains a stored result or comparison.", ".html"),
     ):
-        sub = command(name, summary)
+        sub = command(f"{name} RESULT FILE", summary)
         _add_stored(sub)
         sub.add_argument("file", metavar="FILE", help=file)
         if name == "report":
             sub.add_argument("--title", metavar="TEXT", help="the page's heading")
 
-    sub = command("demo", "Write a generated data set to Zarr, score it and print the summary.")
+    sub = command("demo [FOLDER]", "Write a generated data set to Zarr, and score it.")
     sub.add_argument(
         "folder", nargs="?", metavar="FOLDER", help="keep the data and the result here"
     )

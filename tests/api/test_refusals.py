@@ -134,3 +134,16 @@ def test_the_smallest_budget_is_the_one_that_works(options):
     with pytest.raises(dsil.InputError, match=f"can is {smallest} MB"):
         dsil.silhouette(features, labels, memory=f"{smallest - 1}MB", **options)
     assert dsil.plan(features, labels, memory=f"{smallest}MB", **options).blocks
+
+
+def test_features_that_dsil_holds_count_against_the_budget(tmp_path):
+    stored = zarr.create_array(tmp_path / "X.zarr", shape=(10**5, 1000), dtype=float)
+    labels, options = np.arange(10**5) % 2, {"memory": "900MB", "fill_absent": True}
+    with pytest.raises(dsil.InputError, match=r"sample of 50,000 rows.*900 MB"):
+        dsil.silhouette(stored, labels, sample_size=50_000, **options)
+    features = np.ones((2000, 1000))
+    np.savez(tmp_path / "X.npz", X=features)
+    theirs, ours = (
+        dsil.plan(X, labels[:2000], **options) for X in (features, tmp_path / "X.npz/X")
+    )
+    assert ours.peak_memory - theirs.peak_memory == pytest.approx(features.nbytes, rel=0.1)
