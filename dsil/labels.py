@@ -67,7 +67,7 @@ def encode(values: Values, *, fractions: bool = False) -> Labels:
     Floats that are not whole are refused unless `fractions` is set: they are more likely a
     measurement named by mistake than a clustering.
     """
-    if hasattr(values, "categories"):
+    if not isinstance(values, np.ndarray) and hasattr(values, "categories"):
         kinds = encode(np.asarray(values.categories), fractions=fractions)
         named = kinds.codes >= 0
         places = np.where(named, np.cumsum(named) - 1, LEFT_OUT)
@@ -109,7 +109,7 @@ def _present(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray | slice, np
         block, gaps = np.asarray(values[rows]), np.ma.getmask(values[rows])
         if block.dtype.kind == "f":
             gaps = gaps | np.isnan(block)
-        kept = ~gaps if gaps.any() else slice(None)
+        kept = ~np.asarray(gaps) if gaps.any() else slice(None)
         yield rows, kept, block[kept]
 
 

@@ -12,7 +12,7 @@ from dsil.inputs.failures import reading
 from dsil.inputs.fields import HEAD, looks_numeric
 from dsil.inputs.nodes import Node, is_a, option, texts
 from dsil.inputs.source import Rows
-from dsil.inputs.tables import INDEX_NAMES, Table
+from dsil.inputs.tables import INDEX_NAMES, Table, require_distinct
 from dsil.labels import Values, natural
 
 if TYPE_CHECKING:
@@ -32,15 +32,16 @@ def from_arrow(value: Any, name: str) -> Node:
 
 def from_polars(value: Any, name: str) -> Node:
     if is_a(value, "polars", "Series"):
-        column = ArrowTable(value.to_frame(value.name or "0").to_arrow(), name).only_column()
+        column = PolarsTable(value.to_frame(value.name or "0").to_arrow(), name).only_column()
         column.name = name
         return column
-    return ArrowTable(value.lazy().collect().to_arrow(), name)
+    return PolarsTable(value.lazy().collect().to_arrow(), name)
 
 
 class ArrowTable(Table):
     def __init__(self, table: pa.Table, name: str) -> None:
         self._table, self.name = table, name
+        require_distinct(table.column_names, name)
         saved = (table.schema.pandas_metadata or {}).get("index_columns", [])
         self.index_names = [key for key in table.column_names if key in (*saved, *INDEX_NAMES)]
 
@@ -68,6 +69,13 @@ class ArrowTable(Table):
         return as_categories(self.chunks(name))
 
 
+class PolarsTable(ArrowTable):
+    def categories(self, name: str, *, as_labels: bool = False) -> Values:
+        """Only an Enum has an order of its own; a Categorical's is that of first sight."""
+        unordered = getattr(self._table[name].type, "ordered", None) is False
+        return as_categories(self.chunks(name)) if unordered else super().categories(name)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
@@ -93,7 +101,7 @@ def to_numpy(
         require("pandas", "tables")
         return column.to_pandas().array
     if isinstance(column, pa.ChunkedArray) and (column.num_chunks == 1 or not _is_flat(kind)):
-        column = column.combine_chunks()
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.ExtensionArray):
         return to_numpy(column.storage, place, width, first_row)
     if pa.types.is_struct(kind) and {field.name for field in kind} == SPARK_VECTOR:

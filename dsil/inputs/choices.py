@@ -16,7 +16,7 @@ Choice = Any
 """`columns=` or `exclude=`: names, numbers, ranges or a mask; one, a list, or text with commas."""
 
 
-def _items(choice: Choice, names: Sequence[str], width: int, place: str) -> list[object]:
+def _items(choice: Choice, names: Sequence[str], width: int, place: str) -> list[Choice]:
     """Return a choice as a list. A mask becomes the names, or else the numbers, that it picks."""
     items = (
         list(choice) if isinstance(choice, Iterable) and not isinstance(choice, str) else [choice]
@@ -25,7 +25,7 @@ def _items(choice: Choice, names: Sequence[str], width: int, place: str) -> list
         if len(items) != width:
             raise InputError(f"{place} has {width} columns, but the mask has {len(items)} entries")
         return [slice(i, i + 1) for i in np.flatnonzero(items)]
-    pieces: list[object] = []
+    pieces: list[Choice] = []
     for item in items:
         cut = isinstance(item, str) and "," in item and not match(item, names)
         pieces += [part.strip() for part in item.split(",") if part.strip()] if cut else [item]

@@ -52,18 +52,18 @@ class Field:
 
     @classmethod
     def of_categories(cls, name: str, values: Values) -> "Field":
-        if getattr(values, "ordered", False):  # a level that no row has still takes up a rank
+        if not isinstance(values, np.ndarray) and values.ordered:  # unused levels have ranks too
             return cls(name, "ordered", np.dtype(float), levels=tuple(texts(values.categories)))
         levels = texts(encode(values, fractions=True).names)
         return cls(name, "category", np.dtype(float), levels=tuple(levels))
 
-    def convert(self, values: Values) -> Rows:
+    def convert(self, values: "Values | Rows") -> Rows:
         """Return some rows of the column as numbers, with NaN for gaps."""
         if self.levels is not None:
             labels = encode(values, fractions=True)
             codes = [self._codes[name] for name in texts(labels.names)]
             return np.array([*codes, np.nan], np.float32)[labels.codes]
-        if is_sparse(values):
+        if not isinstance(values, np.ndarray):
             return values if self.sparse else values.toarray()
         return unmasked(values)
 

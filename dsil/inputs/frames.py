@@ -43,6 +43,10 @@ class PandasTable(Table):
     def head(self, name: str) -> Values:
         return _values(self._series(name).iloc[:HEAD], f"{self.name}/{name}")
 
+    def categories(self, name: str, *, as_labels: bool = False) -> Values:
+        series = self._series(name)  # a tuple is one label, not a vector
+        return series.to_numpy() if series.dtype == object else _values(series, name)
+
     def index(self) -> "Index | None":
         return self._frame.index
 

@@ -9,7 +9,7 @@ import numpy as np
 from dsil.errors import InputError
 from dsil.inputs.arrays import is_sparse, unmasked
 from dsil.inputs.nodes import texts
-from dsil.inputs.source import Source
+from dsil.inputs.source import Rows, Source
 from dsil.labels import Values
 
 _ID_NAME = re.compile(
@@ -19,6 +19,9 @@ _ID_NAME = re.compile(
 _QUANTITY = re.compile(
     r"\b(income|salary|wage|price|cost|revenue|sale|amount|spend|balance|value|population|count)s?\b"
 )
+
+Test = tuple[bool, float] | None
+"""Whether a cell is a sum or a mean, and the chance of that by luck; None if it cannot tell."""
 
 
 def named_like_id(name: str) -> bool:
@@ -36,7 +39,7 @@ def could_be_key(name: str, head: Values) -> bool:
     return head.ndim == 1 and (is_text or named_like_id(name)) and mostly_distinct(head)
 
 
-def whole_numbers(values: np.ndarray) -> np.ndarray | None:
+def whole_numbers(values: Rows) -> np.ndarray | None:
     """Return a column without its gaps, if what is left are exact whole numbers."""
     values = np.ma.compressed(values) if np.ma.is_masked(values) else np.asarray(values)
     if values.dtype.kind == "f":
@@ -54,9 +57,10 @@ def id_evidence(name: str, numbers: np.ndarray) -> str | None:
     if len(distinct) < n or n < 10:
         return None
     offsets = (distinct - distinct[0]).astype(float)
-    # A measurement that fell this densely would be expected to repeat 7 times, in its middle half.
+    # How often a measurement that fell this densely would repeat, in its middle half.
     middle = (offsets[3 * n // 4] - offsets[n // 4]) / np.gcd.reduce(offsets.astype(np.uint64))
-    if np.ptp(np.diff(offsets)) == 0 or (n / 2) ** 2 / (2 * middle) > 7:
+    repeats, ascending = (n / 2) ** 2 / (2 * middle), np.array_equal(numbers, distinct)
+    if np.ptp(np.diff(offsets)) == 0 or repeats > (1.5 if ascending else 7):
         return "its whole numbers are evenly or densely spaced, and never repeat"
     if _QUANTITY.search(_words(name)):
         return None
@@ -79,15 +83,15 @@ def summary_row(columns: Sequence[np.ndarray]) -> int | None:
     if n < 4:
         return None
     largest = int(np.argmax(np.nan_to_num(np.abs(unmasked(columns[-1]).astype(float)))))
-    below = [(row, slice(row)) for row in range(max(3, n - 4), n)]
-    candidates = [*below, (0, slice(1, n)), (largest, np.arange(n) != largest)]
-    for row, others in candidates:
-        # The first columns tell, so a wide table costs no more than a narrow one.
-        floats = (unmasked(column).astype(float, copy=False) for column in columns[:12])
-        tests = [test for values in floats if (test := _summarises(values[row], values[others]))]
-        hits = [chance for matches, chance in tests if matches]
-        by_chance = math.prod(hits) * math.comb(len(tests), len(hits))
-        if 2 * len(hits) >= len(tests) and by_chance < 1e-4:
+    # Each candidate is tested against all the other rows, or at the bottom against those above it.
+    candidates = [(row, range(row, n)) for row in range(max(3, n - 4), n)]
+    candidates += [(row, range(row, row + 1)) for row in (0, largest)]
+    by_column = [_summaries(unmasked(column).astype(float), candidates) for column in columns]
+    for (row, _), *tests in zip(candidates, *by_column, strict=True):
+        telling = [test for test in tests if test]
+        hits = [chance for matches, chance in telling if matches]
+        by_chance = math.prod(hits) * math.comb(len(telling), len(hits))
+        if 2 * len(hits) >= len(telling) and by_chance < 1e-4:
             return row
     return None
 
@@ -114,23 +118,33 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[^\W\d_][a-z]*", name)).lower()
 
 
-def _summarises(value: float, others: np.ndarray) -> tuple[bool, float] | None:
-    """Say whether a value is the others' sum or mean, and how often a point would seem to be.
+def _summaries(values: np.ndarray, candidates: Sequence[tuple[int, range]]) -> list[Test]:
+    """Test each candidate row against the rows outside its range. This takes over `values`."""
+    filled = np.abs(values) < 1e150  # so that squares are finite
+    values[~filled] = 0
+    total, count = values.sum(), np.count_nonzero(filled)
+    sample = np.flatnonzero(filled)[:: max(1, count // 1000)]
+    tests: list[Test] = []
+    for row, apart in candidates:
+        others = values[sample[(sample < apart.start) | (sample >= apart.stop)]]
+        rest = total - values[apart].sum(), count - filled[apart].sum()
+        usable = filled[row] and len(others) > 2 and np.ptp(others) > 0
+        tests.append(_summarises(values[row], *rest, others) if usable else None)
+    return tests
 
-    Returns None where the column cannot tell.
-    """
-    others = others[np.isfinite(others)]
-    if not np.isfinite(value) or len(others) < 3 or not (spread := others.std()):
-        return None
-    total, unit = others.sum(), min(map(_last_digit, others[:20]))
+
+def _summarises(value: float, total: float, count: int, others: np.ndarray) -> Test:
+    """Compare a value with the `total` and the mean of `count` values, such as `others`."""
+    unit, largest = min(map(_last_digit, others[:20])), np.abs(others).max()
     slack = _last_digit(value) / 2 + 1e-7 * abs(value)
-    sum_slack = slack + (unit * math.sqrt(len(others)) if unit < 1 else 0)  # the cells were rounded
-    if abs(value - total) <= sum_slack and abs(total) > np.abs(others).max() + sum_slack:
-        apart = abs(total) > 2 * np.abs(others).max()
-        return True, 2 * sum_slack / abs(total) / (len(others) ** 2 if apart else 1)
-    slack += unit / math.sqrt(len(others)) if unit < 1 else 0
-    chance = max(2 * slack / spread, np.mean(np.abs(others - others.mean()) <= slack))
-    return (abs(value - others.mean()) <= slack, chance) if chance < 0.1 else None
+    drift = unit * math.sqrt(count) if unit < 1 else 0  # of a sum, as the cells were rounded
+    if abs(value - total) <= slack + drift < abs(total) - largest:
+        return True, 2 * (slack + drift) / abs(total) / (
+            count**2 if abs(total) > 2 * largest else 1
+        )
+    mean, slack = total / count, slack + drift / count
+    chance = max(2 * slack / others.std(), np.mean(np.abs(others - mean) <= slack))
+    return (abs(value - mean) <= slack, chance) if chance < 0.1 else None
 
 
 def _last_digit(value: float) -> float:

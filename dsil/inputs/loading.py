@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dsil.inputs.arrays import Array, unboxed, unmasked
 from dsil.inputs.choices import Choice
 from dsil.inputs.derived import CondensedSource
 from dsil.inputs.fields import Field, schema_of
-from dsil.inputs.formats import Files, NoSuchPathError
+from dsil.inputs.formats import Files, NoSuchPathError, UserPath
 from dsil.inputs.labelled import representation
 from dsil.inputs.memmaps import MemmapSource
 from dsil.inputs.nodes import Node, texts
@@ -92,12 +92,14 @@ def load(
     """
     with _using(Settings(encoding, fill_absent, memory)):
         files = Files(storage_options)
-        features = representation(files.open(X) if _is_path(X) else as_node(X, "X"), use_rep, layer)
+        given = files.open(X) if _is_path(X) else as_node(X, "X").sole()
+        features = representation(given, use_rep, layer)
         path = "/".join(node.key for node in features.lineage()[-2::-1])
-        nodes = [_companion(entry, "labels", features, files) for entry in labels]
-        nodes += [] if groups is None else [_companion(groups, "groups", features, files)]
-        count = len(nodes)
-        nodes += [] if weights is None else [_companion(weights, "weights", features, files)]
+        entries = [("labels", entry) for entry in labels]
+        entries += [("groups", groups)] * (groups is not None)
+        count = len(entries)
+        entries += [("weights", weights)] * (weights is not None)
+        nodes = [_companion(entry, role, features, files) for role, entry in entries]
         id_column = None if id is None else _id_column(id, features, nodes)
         reserved = [node.key for node in (*nodes, id_column) if node and node.parent is features]
         if grid := rasters.grid_of(features, nodes):
@@ -105,18 +107,16 @@ def load(
             id_column = id_column and rasters.values_on(grid, id_column, features)
             features = rasters.features_on(grid, features)
 
-        vectors = [node.labels() for node in nodes[:count]]
-        vectors += [_weights(node) for node in nodes[count:]]
         index = features.index() if id_column is None else id_column.vector()
+        vectors = []
         for i, node in enumerate(nodes):
-            order = (
-                None if id is None or index is None else pairing.by_id(id, index, node, features)
-            )
+            values = node.labels() if i < count else _weights(node)
+            order = pairing.by_id(id, index, node, features) if id and index is not None else None
             if order is None and check_index:
-                order = _order(node, features, precomputed)
-            vectors[i] = vectors[i] if order is None else vectors[i][order]
+                order = pairing.by_position(node, features, precomputed)
+            vectors.append(values if order is None else values[order])
 
-        model = like and Selection(like.source, fields=like.fields, headings=like.headings)
+        model = Selection(like.source, fields=like.fields, headings=like.headings) if like else None
         guarded = check_index and not precomputed
         selector = Selector(columns, exclude, not check_index, guarded, categories, model)
         named = [(node.key, values) for node, values in zip(nodes, vectors, strict=True)]
@@ -128,29 +128,29 @@ def load(
             raise InputError(f"{source.name} has {n} rows and {d} columns to use; there is no data")
         for node, values in zip(nodes, vectors, strict=True):
             pairing.check_length(len(values), node, source.shape, features)
-        if id_column is not None:
+        if id_column is not None and index is not None:
             pairing.check_length(len(index), id_column, source.shape, features)
         if ask_if_distances:
             guards.refuse_distances(source)
         if index is None and nodes and check_index:  # as for an embedding, with a column of `obs`
             index = nodes[0].index()
-        return Inputs(
-            source,
-            vectors[:count],
-            None if weights is None else vectors[-1],
-            pairing.as_ids(index) if index is not None and len(index) == n else None,
-            chosen.used,
-            chosen.left_out,
-            path or None,
-            schema_of(chosen.fields) if chosen.fields else None,
-            grid if grid and len(grid.shape) > 1 else None,
-            chosen.fields,
-            chosen.headings,
-        )
+    return Inputs(
+        source=source,
+        labels=vectors[:count],
+        weights=None if weights is None else vectors[-1],
+        ids=pairing.as_ids(index) if index is not None and len(index) == n else None,
+        columns=chosen.used,
+        columns_left_out=chosen.left_out,
+        features=path or None,
+        schema=schema_of(chosen.fields) if chosen.fields else None,
+        grid=grid if grid and len(grid.shape) > 1 else None,
+        fields=chosen.fields,
+        headings=chosen.headings,
+    )
 
 
 def label_columns(
-    path: str | PathLike[str],
+    path: UserPath,
     *,
     id: str | None = None,
     encoding: str | None = None,
@@ -178,7 +178,7 @@ def _using(chosen: Settings) -> Iterator[None]:
         settings.reset(token)
 
 
-def _is_path(X: object) -> bool:
+def _is_path(X: object) -> TypeGuard[UserPath | Sequence[UserPath]]:
     paths = X if isinstance(X, list | tuple) and X else [X]
     return all(isinstance(path, str | PathLike) for path in paths)
 
@@ -189,6 +189,7 @@ def _never_repeats(head: Values) -> bool:
 
 def _companion(entry: object, role: str, features: Node, files: Files) -> Node:
     """Open labels or weights. A name beside the features wins over a file of that name."""
+    node: Node | None
     if not isinstance(entry, str | PathLike):
         node = as_node(entry, role)
     elif not isinstance(entry, str) or (node := features.find(entry)) is None:
@@ -224,20 +225,6 @@ def _id_column(id: str, features: Node, nodes: Sequence[Node]) -> Node | None:
         return column
     if pairing.as_ids(features.index()) is None or not any(node.find(id) for node in nodes):
         raise InputError(f"there is no id column {id!r}: {features.nearby()}")
-    return None
-
-
-def _order(node: Node, features: Node, square: bool) -> np.ndarray | None:
-    """Return the order that pairs an xarray array by its coordinate, or check that of the rows."""
-    dim = node.dims[0] if node.dims and features.dims else None
-    if dim in features.dims[1:] and not square:
-        raise InputError(
-            f"{features.name} has its points along {dim!r}, which is not its first dimension. "
-            f"Transpose it, as with X.transpose({dim!r}, ...)"
-        )
-    if dim in features.dims and features.coordinate(dim) is not None:
-        return pairing.by_coordinate(features.coordinate(dim), node.index(), dim, node, features)
-    pairing.check_order(node, features)
     return None
 
 

@@ -14,7 +14,8 @@ from dsil.labels import Values
 if TYPE_CHECKING:
     import pandas as pd
 
-Index: TypeAlias = "Values | pd.Index"
+Index: TypeAlias = "pd.Index"
+"""The names of rows or columns: a pandas Index, or an array or Categorical in its place."""
 
 
 class Node:

@@ -41,6 +41,20 @@ def by_id(id: str, ours: Index, node: Node, features: Node) -> np.ndarray | None
     return None
 
 
+def by_position(node: Node, features: Node, square: bool) -> np.ndarray | None:
+    """Return the order that pairs an xarray array by its coordinate, or check that of the rows."""
+    dim = node.dims[0] if node.dims and features.dims else None
+    if dim in features.dims[1:] and not square:
+        raise InputError(
+            f"{features.name} has its points along {dim!r}, which is not its first dimension. "
+            f"Transpose it, as with X.transpose({dim!r}, ...)"
+        )
+    if dim in features.dims and features.coordinate(dim) is not None:
+        return by_coordinate(features.coordinate(dim), node.index(), dim, node, features)
+    _check_order(node, features)
+    return None
+
+
 def by_coordinate(
     ours: "Index | None", theirs: "Index | None", dim: str, node: Node, features: Node
 ) -> np.ndarray | None:
@@ -70,7 +84,7 @@ def check_length(length: int, node: Node, shape: tuple[int, int], features: Node
     raise InputError(f"{features.name} has {n:,} rows but {node.name} has {length:,}. {remedy}")
 
 
-def check_order(node: Node, features: Node) -> None:
+def _check_order(node: Node, features: Node) -> None:
     """Refuse to pair by position two inputs whose own ids show that their rows differ."""
     if _same_rows(node, features):
         return
@@ -91,8 +105,9 @@ def check_order(node: Node, features: Node) -> None:
 
 def as_ids(index: "Index | None") -> np.ndarray | None:
     """Return an index as an array, or None for a data frame's default row numbers."""
-    default = is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
-    return None if index is None or default else _plain(index)
+    if index is None or (is_a(index, "pandas", "RangeIndex") and _is_default(index)):
+        return None
+    return _plain(index)
 
 
 def _same_rows(node: Node, features: Node) -> bool:
@@ -114,7 +129,9 @@ def _keys(node: Node, features: Node) -> Iterator[tuple[str, Index, str, Index]]
 
     def values(side: int, name: str) -> Index:
         table = tables[side]
-        return table.column(name) if name and table else indexes[side]
+        if not (name and table):
+            return indexes[side]
+        return table.numbers(name) if table.head(name).dtype.kind == "f" else table.column(name)
 
     def likely(side: int) -> list[str]:
         table, index = tables[side], indexes[side]
@@ -185,6 +202,10 @@ def _join(ours: Index, theirs: Index, what: str, node: Node, features: Node) -> 
                 "unmatched in all). Keep only the rows that are in both"
             )
     return theirs.get_indexer(ours)
+
+
+def _is_default(index: "pd.RangeIndex") -> bool:
+    return (index.start, index.step) == (0, 1)
 
 
 def _plain(index: Index) -> np.ndarray:

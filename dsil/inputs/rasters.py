@@ -51,9 +51,11 @@ def features_on(grid: Grid, features: Node) -> Node:
 
 def values_on(grid: Grid, node: Node, features: Node) -> Node:
     """Return labels, weights or ids with a value per cell. Flat ones are taken to be so."""
-    if not isinstance(node, Array) or (len(node.shape) == 1 and node.dims != grid.dims):
-        if node.dims and is_a(node.index(), "pandas", "MultiIndex"):
-            raise InputError(f"{node.name} is stacked and {features.name} is not; unstack it")
+    if node.dims and node.dims != grid.dims and is_a(node.index(), "pandas", "MultiIndex"):
+        raise InputError(f"{node.name} is stacked and {features.name} is not; unstack it")
+    if not isinstance(node, Array) or (
+        node.shape == (math.prod(grid.shape),) and node.dims != grid.dims
+    ):
         return node
     values = node.read()
     if node.dims and grid.dims != _numbered(grid.shape):
@@ -140,7 +142,7 @@ def _long_dims(array: Array) -> tuple[str, ...]:
 
 
 def _numbered(shape: tuple[int, ...]) -> tuple[str, ...]:
-    return tuple(f"dim_{axis}" for axis in range(len(shape)))
+    return tuple(f"axis_{axis}" for axis in range(len(shape)))
 
 
 def _grid(array: Array, dims: tuple[str, ...]) -> Grid:

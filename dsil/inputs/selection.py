@@ -62,14 +62,16 @@ class Selector:
             found = (
                 self._field(table, name) for name in dict.fromkeys(wanted) if name not in barred
             )
-            fields = self._checked([field for field in found if field], table, companions)
+            fields = [field for field in found if field]
+            if not self.every and len(set(names) - barred) > 1:
+                fields = self._checked(fields, table, companions)
         if not fields:
             raise InputError(
                 f"{table.name} has no numeric column left to use as features; it holds "
                 f"{listing(names)}"
             )
         if self.guarded:
-            table.check_rows()
+            table.check_rows(fields)
         used = [field.name for field in fields]
         shown = {*used, *table.index_names}
         left_out = [name for name in names if name not in shown]
@@ -124,8 +126,6 @@ class Selector:
     ) -> list[Field]:
         """Return the fields that are no copy of the labels; stop at one that may be no feature."""
         named = self.columns is not None
-        if self.every or len(fields) < 2:
-            return fields
         heads = [(key, values, texts(values[:HEAD])) for key, values in companions]
         fields = [field for field in fields if not _is_copy(table, field, heads, named)]
         vectors = [field.name for field in fields if field.width is not None]
@@ -159,8 +159,8 @@ def _like_an_id(table: Table, name: str, evidence: str) -> InputError:
 
 
 def _is_categorical(head: Values) -> bool:
-    """Text and categories are; dates, lists and records are not."""
-    if not isinstance(head, np.ndarray) or head.dtype.kind in "SUT":
+    """Text, categories and the keys of folders are; dates, lists and records are not."""
+    if not isinstance(head, np.ndarray) or head.dtype.kind in "iSUT":
         return head.ndim == 1
     return head.dtype == object and all(np.isscalar(c) or not text(c) for c in head.tolist())
 
@@ -173,7 +173,7 @@ def _is_text_id(table: Table, name: str) -> bool:
     if len(set(texts(head))) == HEAD:
         return True
     labels = encode(table.categories(name), fractions=True)
-    distinct, filled = len(labels.names), np.count_nonzero(labels.codes >= 0)
+    distinct, filled = len(labels.names), int(np.count_nonzero(labels.codes >= 0))
     if filled >= 20 and filled > distinct > filled / 2:
         raise _like_an_id(table, name, "most of its texts are distinct")
     return distinct == filled and (filled >= 10 or guards.named_like_id(name))

@@ -1,5 +1,6 @@
 """Tables: named columns, each of its own type."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,7 +55,7 @@ class Table(Node):
             return np.full(len(self.column(field.name)), np.nan)
         return field.convert(values)
 
-    def check_rows(self) -> None:
+    def check_rows(self, fields: Sequence[Field]) -> None:
         """Refuse a row that is not a point."""
 
     def open(self, name: str) -> Node:
@@ -74,6 +75,12 @@ class Table(Node):
         if len(names) != 1:
             raise self._holds_several()
         return Column(self, names[0])
+
+
+def require_distinct(names: Sequence[str], table: str) -> None:
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise InputError(f"{table} has several columns named {repeated!r}; rename them")
 
 
 class Column(Node):

@@ -82,6 +82,7 @@ def test_no_header_or_that_of_pandas(file, header):
         ("k\n1\nNA\nna\n", [1, None, None]),
         ("k\nCluster 1\nCluster 2\nCluster 1\n", ["Cluster 1", "Cluster 2", "Cluster 1"]),
         ("k\ncaf\xe9\ncafe\u0301\nbar\n", ["caf\xe9", "caf\xe9", "bar"]),
+        ('"x"\n"1" 2\n"2" 2\n"3" 1\n', [2, 2, 1]),
         ("k\n007\n7\n07\n", ["007", "7", "07"]),
         ("k\n1.10\n1.1\n2\n", ["1.10", "1.1", "2"]),
     ],
@@ -113,6 +114,7 @@ def test_the_label_column_spelled_as_a_path(file):
         ('x,y\n"1,234",1\n"2,345",2\n', "line 2 has '1,234'"),
         ("x,y\n$1.50,1\n$2.50,2\n", "no units"),
         ('x,k\n1,a\n2,"b\n', "never closed"),
+        ("My data\n1.5 2 3\n2.5 4 1\n", "delete any title"),
         ("x,x\n1,2\n3,4\n", "several columns named 'x'"),
         ("0,1\n5,6\n7,8\n", "header that pandas writes"),
         (CLEAN.replace("a", "é").encode("latin-1"), "line 2 .* not UTF-8.*--encoding"),
@@ -246,3 +248,8 @@ def test_workbooks(tmp_path):
     assert_refused("holds Q1, Kinds", path)
     assert_refused("--id name", path / "Q1", path / "Kinds/kind")
     assert labels_of(load(path / "Q1", [path / "Kinds/kind"], id="name")) == Y.tolist()
+
+
+def test_a_gap_makes_no_header(file):
+    source = load(file(",2\n-0.25,4\n3.125,6\n"), []).source
+    assert_holds(source, np.r_[[[np.nan, 2]], VALUES[1:]])

@@ -35,12 +35,13 @@ def test_any_number_of_leading_dimensions(tmp_path, monkeypatch, kind, cells):
 
     given = stored(X.reshape(*cells, 4), "x"), [stored(Y.reshape(cells), "y")]
     inputs = load(*given, weights=Y + 1, fill_absent=True)
-    assert_raster(inputs, dims=tuple(f"dim_{axis}" for axis in range(len(cells))))
+    assert_raster(inputs, dims=tuple(f"axis_{axis}" for axis in range(len(cells))))
     assert (inputs.grid.shape, inputs.source.resident) == (cells, kind == "numpy")
 
 
 def test_bands_that_come_first_need_transposing():
     assert_refused("np.moveaxis", IMAGE.values, CLASSES.values)
+    assert_refused("an image per point", X.reshape(60, 2, 2), Y)
     stacked = [array.stack(cell=("y", "x")) for array in (IMAGE, CLASSES)]
     assert_refused(r"transpose\('cell'", *stacked)
     assert_refused("unstack", IMAGE, stacked[1])
@@ -54,6 +55,8 @@ def test_xarray_pairs_by_name_and_coordinate():
         np.testing.assert_array_equal(inputs.grid.coords["y"], COORDS["y"])
     assert_refused("x coordinate .* is not in", IMAGE, CLASSES.assign_coords(x=CLASSES.x + 0.1))
     assert_refused("same names", IMAGE, CLASSES.rename(y="lat", x="lon"))
+    square = xr.DataArray(X[:36].reshape(6, 6, 4)), [xr.DataArray(Y[:36].reshape(6, 6)).T]
+    assert labels_of(load(*square)) == Y[:36].tolist()
     assert load(IMAGE, []).grid.shape == (6, 10)
 
 

@@ -214,6 +214,12 @@ def test_vectors_and_other_numbers_need_a_choice(table):
         assert_holds(load(given, [], columns="vector,age").source, np.c_[X, Y])
 
 
+def test_tuples_are_labels_and_polars_categories_have_no_order():
+    assert labels_of(load(X[:2], [pd.Series([(1, 2), (3, 4)])])) == ["(1, 2)", "(3, 4)"]
+    inputs = load(X[:2], [pl.Series(["10", "2"], dtype=pl.Categorical)])
+    assert list(inputs.labels[0].categories) == ["2", "10"]
+
+
 def test_a_mask_chooses_columns():
     assert load(FRAME, [], columns=FRAME.std() > 0.9).columns == list(
         FRAME.columns[FRAME.std() > 0.9]

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import zarr
@@ -19,7 +20,7 @@ def require_chunks(array: zarr.Array, name: str, values: np.ndarray | None) -> N
     present = _stored_chunks(array)
     if present.all() or (values is not None and _is_unwritten_run(array, present, values)):
         return
-    whole = present.reshape(len(present), -1).all(axis=1)
+    whole = np.asarray(present.reshape(len(present), -1).all(axis=1))
     first = int(np.argmin(whole))
     last = first + int(np.argmax(np.append(whole[first:], True)))
     rows = first * array.chunks[0], min(last * array.chunks[0], array.shape[0]) - 1
@@ -46,9 +47,10 @@ def _stored_chunks(array: zarr.Array) -> np.ndarray:
             present[box] = await path.exists() or await path.get(byte_range=first_byte) is not None
             return
         # The index has an offset and a length per chunk, with every bit set for an absent one.
-        sharding, size = array.metadata.codecs[0], 16 * math.prod(inner)
-        stored = size + 4 * (len(sharding.index_codecs) > 1)  # with its checksum
-        at_start = sharding.to_dict()["configuration"]["index_location"] == "start"
+        metadata: dict[str, Any] = array.metadata.to_dict()
+        sharding, size = metadata["codecs"][0]["configuration"], 16 * math.prod(inner)
+        stored = size + 4 * (len(sharding["index_codecs"]) > 1)  # with its checksum
+        at_start = sharding["index_location"] == "start"
         request = RangeByteRequest(0, stored) if at_start else SuffixByteRequest(stored)
         if (index := await path.get(byte_range=request)) is not None:
             entries = np.frombuffer(index.to_bytes()[:size], np.int64)

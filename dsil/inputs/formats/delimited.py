@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from bisect import bisect
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,12 +21,12 @@ from dsil.inputs.guards import summary_row
 from dsil.inputs.location import Location
 from dsil.inputs.nodes import Node, option
 from dsil.inputs.settings import require_room
-from dsil.inputs.tables import INDEX_NAMES, Table
+from dsil.inputs.tables import INDEX_NAMES, Table, require_distinct
 from dsil.labels import Values
 
 csv = require("pyarrow.csv", "tables")
 
-Cells = pa.ChunkedArray
+Cells: TypeAlias = pa.ChunkedArray
 
 
 def open_text(location: Location) -> Node:
@@ -39,7 +39,7 @@ class Delimited(Table):
     def __init__(
         self, blocks: Callable[[], Iterator[str]], name: str, delimiter: str | None = None
     ) -> None:
-        self._blocks, self.name = blocks, name
+        self._blocks, self.name, self._held = blocks, name, 0
         text = blocks()
         first = next(text, "")
         self._layout = layout = find_layout(first, name, delimiter)
@@ -55,33 +55,32 @@ class Delimited(Table):
         try:
             columns = self._read(chain([first], text), floats)
         except pa.ArrowInvalid:  # as text, the cell that is not a number can be named
+            self._held = 0
             columns = self._read(blocks(), set())
         filled = [i for i, cells in enumerate(columns) if layout.names[i] or _any_filled(cells)]
         names = [layout.names[i] or ("" if i == filled[0] else str(i)) for i in filled]
-        if len(set(names)) < len(names):
-            repeated = Counter(names).most_common(1)[0][0]
-            raise InputError(f"{name} has several columns named {repeated!r}; rename them")
+        require_distinct(names, name)
         self._positions = dict(zip(names, filled, strict=True))
         self._cells = {key: columns[i] for key, i in self._positions.items()}
-        self._numbers: dict[str, np.ndarray | None] = {}
         self.index_names = [name for name in names if name in INDEX_NAMES]
 
     def names(self) -> list[str]:
         return list(self._cells)
 
     def column(self, name: str) -> Values:
-        return to_numpy(self._typed(self._cells[name]), self.name)
+        return to_numpy(self._typed(self._text(name)), self.name)
 
     def head(self, name: str) -> Values:
         return to_numpy(self._typed(self._cells[name][:HEAD]), self.name)
 
     def numbers(self, name: str) -> np.ndarray | None:
-        if name not in self._numbers:
-            self._numbers[name] = numbers = self._parsed(name)
-            self._hold(
-                0 if numbers is None or self._cells[name].type != pa.string() else numbers.nbytes
-            )
-        return self._numbers[name]
+        cells = self._cells[name]
+        if cells.type == pa.string():
+            if (parsed := self._parsed(name)) is None:
+                return None
+            self._hold(parsed.nbytes - cells.nbytes)  # the numbers take the place of the text
+            self._cells[name] = cells = pa.chunked_array([parsed.combine_chunks()])
+        return to_numpy(cells, self.name)
 
     def field(self, name: str) -> Field | None:
         field = super().field(name)
@@ -89,9 +88,7 @@ class Delimited(Table):
         return replace(field, dtype=np.dtype(np.int64)) if field and narrowed else field
 
     def categories(self, name: str, *, as_labels: bool = False) -> Values:
-        cells = self._cells[name]
-        if cells.type != pa.string():  # 1.10 and 1.1 are two labels
-            cells = self._read(self._blocks(), set(), only=self._positions[name])[0]
+        cells = self._text(name)
         typed = self._typed(cells)
         if typed.type != pa.string():
             return to_numpy(typed, self.name)
@@ -101,8 +98,10 @@ class Delimited(Table):
             typed = pc.if_else(pc.equal(pc.utf8_lower(typed), "none"), typed, _without_gaps(typed))
         return as_categories(pc.utf8_normalize(typed, "NFC").chunks)
 
-    def check_rows(self) -> None:
-        columns = [numbers for numbers in self._numbers.values() if numbers is not None]
+    def check_rows(self, fields: Sequence[Field]) -> None:
+        numeric = [field.name for field in fields if field.kind == "number"]
+        # The first columns tell, so a wide table costs no more than a narrow one.
+        columns = [to_numpy(self._cells[name], self.name) for name in numeric[:12]]
         if (row := summary_row(columns)) is not None:
             raise InputError(
                 f"line {self._line(row)} of {self.name} holds the totals or the means of the other "
@@ -128,24 +127,32 @@ class Delimited(Table):
         blocks = map(single_spaced, blocks) if layout.delimiter == " " else blocks
         # In a file of one column, an empty row is how a missing value is written.
         empty = re.compile(rf'\n(?:[{layout.delimiter} \t]|"")*+(?=\n)')
-        tables, rows, self._skipped, self._held = [], 0, [], 0
+        # Floats gather in buffers that grow in place; joining chunks would take twice the room.
+        kept = [only] if only is not None else range(len(keys))
+        parts = [bytearray() if i in floats else list[pa.Array]() for i in kept]
+        rows, self._skipped = 0, list[int]()
         for block in whole_rows(blocks, layout.delimiter, len(keys), self.name):
             pieces = empty.split("\n" + block) if keys[1:] else ["\n" + block]
             self._skipped += (rows + np.cumsum([p.count("\n") for p in pieces[:-1]])).tolist()
             if content := "".join(pieces)[1:].encode():
-                tables.append(self._parse(content, keys, types, rows))
-                rows += len(tables[-1])
-                self._hold(tables[-1].nbytes)
-        columns, tables = pa.concat_tables(tables).columns, []
-        for i, cells in enumerate(columns):
-            is_text = cells.type == pa.string()
-            columns[i] = pc.utf8_trim_whitespace(cells).fill_null("") if is_text else cells
+                table = self._parse(content, keys, types, rows)
+                for part, cells in zip(parts, table.columns, strict=True):
+                    part += cells.to_numpy().data if isinstance(part, bytearray) else cells.chunks
+                rows += len(table)
+                text_bytes = table.nbytes - 8 * len(table) * len(floats)
+                self._hold(table.nbytes + text_bytes // 2)  # with what the allocator keeps
+        columns = [_joined(parts.pop(0)) for _ in kept]
         while not keys[1:] and len(columns[0]) > 1 and not columns[0][-1].as_py():
             columns[0] = columns[0][:-1]
         return columns
 
     def _parse(self, content: bytes, keys: list[str], types: object, above: int) -> pa.Table:
         uneven = []
+
+        def on_uneven(row: Any) -> str:
+            uneven.append(row)
+            return "error"
+
         try:
             return csv.read_csv(
                 pa.BufferReader(content),
@@ -154,7 +161,7 @@ class Delimited(Table):
                     delimiter=self._layout.delimiter,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
-                    invalid_row_handler=lambda row: uneven.append(row) or "error",
+                    invalid_row_handler=on_uneven,
                 ),
                 types,
             )
@@ -166,6 +173,12 @@ class Delimited(Table):
             f"line {self._line(above + row.number - 1)} of {self.name} has {row.actual_columns} "
             f"fields and the others have {len(keys)}: {row.text[:60]!r}. Complete it or delete it"
         )
+
+    def _text(self, name: str) -> Cells:
+        """Return a column as it is written, since 1.10 and 1.1 are two labels."""
+        if self._cells[name].type == pa.string():
+            return self._cells[name]
+        return self._read(self._blocks(), set(), only=self._positions[name])[0]
 
     def _hold(self, size: int) -> None:
         self._held += size
@@ -189,18 +202,15 @@ class Delimited(Table):
                     return whole
         return pc.if_else(pc.equal(cells, ""), None, cells)
 
-    def _parsed(self, name: str) -> np.ndarray | None:
+    def _parsed(self, name: str) -> Cells | None:
         cells = self._cells[name]
-        if cells.type != pa.string():
-            self._cells[name] = cells = pa.chunked_array([cells.fill_null(np.nan).combine_chunks()])
-            return to_numpy(cells, self.name)
         with suppress(pa.ArrowInvalid):
             return self._plain_numbers(cells)
         values = _without_gaps(cells)
         if values.null_count == len(values):
             return None
         if _all_match(values, "(?i)true|false"):
-            return to_numpy(values.cast(pa.bool_()), self.name)
+            return values.cast(pa.bool_())
         with suppress(pa.ArrowInvalid):
             return self._plain_numbers(values)
         if not looks_numeric(values.drop_null()[:HEAD].to_pylist()):
@@ -213,15 +223,15 @@ class Delimited(Table):
             f"or thousands separators, or leave the column out with {option('exclude', name)}"
         )
 
-    def _plain_numbers(self, cells: Cells) -> np.ndarray:
+    def _plain_numbers(self, cells: Cells) -> Cells:
         with suppress(pa.ArrowInvalid):
             cells[:HEAD].cast(pa.int64())  # a cast that fails is slow, so fail on a few rows
             whole = cells.cast(pa.int64())
             with suppress(pa.ArrowInvalid):  # counts and pixels take a quarter of the room
                 whole = whole.cast(pa.int16())
-            return to_numpy(whole, self.name)
+            return whole
         self._floats(cells[:HEAD])
-        return to_numpy(self._floats(cells), self.name)
+        return self._floats(cells)
 
     def _floats(self, cells: Cells) -> Cells:
         if self._mark == ",":  # a point would be a thousands separator, and must not parse
@@ -242,6 +252,12 @@ class Delimited(Table):
                     f"{self.name} differ only in how they were typed. Spell them alike, or "
                     "rename one if they are two clusters"
                 )
+
+
+def _joined(part: bytearray | list[pa.Array]) -> Cells:
+    if isinstance(part, bytearray):
+        return pa.chunked_array([np.frombuffer(part)])
+    return pc.utf8_trim_whitespace(pa.chunked_array(part, pa.string())).fill_null("")
 
 
 def _any_filled(cells: Cells) -> bool:

@@ -45,6 +45,8 @@ def find_layout(text: str, place: str, delimiter: str | None = None) -> Layout:
     full = [row for row in numbered.values() if len(row) == width]
     used = sum(map(any, zip(*full[len(full) // 2 :], strict=True)))
     start = _start(numbered, width, used)
+    if width == 2 and re.fullmatch(r'"[^"]+"\s*\n".*', "\n".join(lines[start - 1 : start + 1])):
+        start -= 1  # R's write.table of one column, whose heading is no title
     first, *body = (row for line, row in numbered.items() if line >= start)
     if not body:
         raise InputError(f"{place} has no rows below line {start + 1}")
@@ -54,7 +56,7 @@ def find_layout(text: str, place: str, delimiter: str | None = None) -> Layout:
         filled = [any([cell, *below]) for cell, below in zip(first, columns, strict=True)]
         names = [str(sum(filled[:i])) if filled[i] else "" for i in range(width)]
         return Layout(chosen, mark, names, columns, start)
-    if len(first) == width - 1 and any(columns[-1]):
+    if len(first) == width - 1 and any(columns[-1]) and _is_index(columns[0]):
         first = ["", *first]  # R's write.table gives the row names no heading
     if any(first[width:]) or any(map(any, columns[len(first) :])):
         raise InputError(
@@ -125,13 +127,18 @@ def _is_title(row: Row, width: int) -> bool:
     return few or (width > 1 and row[0].startswith("#") and (len(row) != width or row[0] == "#"))
 
 
+def _is_index(cells: Row) -> bool:
+    """Row names are distinct, and are text or whole numbers."""
+    return all(cells) and len(set(cells)) == len(cells) and not (_floats(cells) % 1 > 0).any()
+
+
 def _is_header(row: Row, columns: list[Row], place: str) -> bool:
     if len(row) != len(columns):
         return True
     pairs = [(cell, below) for cell, below in zip(row, columns, strict=True) if any(below)]
-    numeric = [(cell, below) for cell, below in pairs if looks_numeric(below)]
-    if len(pairs) > 1 and not pairs[0][0] and all(pairs[0][1]):  # above an index
+    if len(pairs) > 1 and not pairs[0][0] and _is_index(pairs[0][1]):
         return True
+    numeric = [(cell, below) for cell, below in pairs if cell and looks_numeric(below)]
     if not numeric:  # a label comes again further down, and a heading does not
         return not any(cell in below for cell, below in pairs)
     if any(not (is_gap(cell) or is_number(cell)) for cell, _ in numeric):

@@ -1,6 +1,6 @@
 """The files of `numpy.save`, `numpy.savez` and `scipy.sparse.save_npz`."""
 
-from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -44,8 +44,8 @@ class Archive(Node):
 
     def __init__(self, location: Location) -> None:
         self._location, self.name = location, repr(location)
-        with location.open() as file, _archive(file) as arrays:
-            entries = arrays.zip.infolist()
+        with location.open() as file, ZipFile(file) as archive:
+            entries = archive.infolist()
         self.sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in entries}
 
     def names(self) -> list[str]:
@@ -56,7 +56,7 @@ class Archive(Node):
         with (
             reading(self._location / name),
             self._location.open() as file,
-            _archive(file) as arrays,
+            np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays,
         ):
             values = arrays[name]
         if not isinstance(values, np.ndarray):
@@ -65,10 +65,6 @@ class Archive(Node):
 
     def sole(self) -> Node:
         return self / self.names()[0] if len(self.sizes) == 1 else self
-
-
-def _archive(file: IO[bytes]) -> np.lib.npyio.NpzFile:
-    return np.lib.npyio.NpzFile(file, allow_pickle=False)
 
 
 def _require_whole(location: Location, size: int, better: str) -> None:

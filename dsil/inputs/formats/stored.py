@@ -131,7 +131,8 @@ class StoredCsr(Source):
 
     def read(self, start: int, stop: int) -> Rows:
         with reading(f"the sparse matrix {self.name}"):
-            rows = csr_rows(*self._parts, start, stop, self.shape[1])
+            data, indices, indptr = self._parts
+            rows = csr_rows(data, indices, indptr, start, stop, self.shape[1])
             rows.check_format()  # compiled code trusts the indices
         return canonical(rows)
 
