@@ -93,6 +93,8 @@ class Options:
             raise InputError(f"sample_size is {size!r}; give a number of rows")
         if self.reference is not None:
             self._check_reference()
+        if callable(self.metric):
+            self._refuse_namesakes(self.metric)
 
     @property
     def precomputed(self) -> bool:
@@ -101,8 +103,25 @@ class Options:
     def refuse(self, function: str, *names: str) -> None:
         """Refuse options that mean nothing to a function."""
         for name in names:
-            if getattr(self, name) is not DEFAULTS[name]:
+            if self._is_given(name):
                 raise InputError(f"{function} takes no {name}=; leave it out, or use silhouette")
+
+    def _is_given(self, name: str) -> bool:
+        value, default = getattr(self, name), DEFAULTS[name]
+        return value is not None if default is None else value != default
+
+    def _refuse_namesakes(self, function: Callable[..., float]) -> None:
+        """Stop at an option that the caller may have meant for their own metric."""
+        try:
+            names = list(inspect.signature(function).parameters)[2:]
+        except ValueError:  # a compiled function
+            return
+        for name in sorted((DEFAULTS.keys() & names) - {*self.choice.keywords, *_NEVER_PASSED_ON}):
+            if self._is_given(name):
+                raise InputError(
+                    f"{name}= is an option of dsil and a keyword of the metric too. Give the "
+                    f"metric its value with metric_params={{{name!r}: ...}}"
+                )
 
     def _check_reference(self) -> None:
         parts = self.reference if isinstance(self.reference, tuple | list) else ()
@@ -118,6 +137,8 @@ class Options:
 
 
 DEFAULTS = {field.name: field.default for field in fields(Options)[2:]}
+_NEVER_PASSED_ON = {"metric", "n_jobs", "progress", "random_state", "sample_size"}
+"""scikit-learn keeps these from the metric as well, or dsil sets them."""
 
 
 def keywords_of(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -39,6 +39,7 @@ REFUSALS = {
     "metric": (X, TWO, {"metric": "euclid"}, "unknown metric.*euclidean"),
     "keyword": (X, TWO, {"sample_weights": 1}, "'sample_weights' is neither"),
     "misspelt": (X, TWO, {"tolerence": 0.1}, "tolerance= meant"),
+    "whose keyword": (X, TWO, {"metric": lambda x, y, tolerance=0: 1, "tolerance": 0.1}, "_params"),
     "keyword twice": (X, TWO, {"metric": "minkowski", "p": 1, "metric_params": {"p": 2}}, "once"),
     "tolerance": (X, TWO, {"tolerance": "0.01"}, "such as 0.001"),
     "between": (X, TWO, {"between": "furthest"}, "'farthest'"),
