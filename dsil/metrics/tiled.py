@@ -8,6 +8,7 @@ import numpy as np
 from dsil.kernels import products, sparse, tiles
 from dsil.kernels.formulas import Euclidean, Formula
 from dsil.kernels.products import ByProduct, Frame
+from dsil.kernels.vector import SPARE_ADDERS
 from dsil.metrics.base import Batch, Metric
 
 Need = np.ndarray | None
@@ -100,6 +101,8 @@ class TiledEuclidean(Tiled):
 def _product_pays(rows: Batch, members: Batch) -> bool:
     d, clusters = rows.values.shape[1], len(members.edges) - 1
     many = min(len(rows), len(members)) >= 512 and len(members) >= 32 * clusters
+    if SPARE_ADDERS:  # differences cost nothing there, but the short runs of float32 do
+        return many and d >= (48 if clusters == 1 else 64) and rows.values.dtype == np.float32
     return many and d >= (24 if clusters == 1 else 64)
 
 

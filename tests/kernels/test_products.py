@@ -27,7 +27,7 @@ def true_sums(rows, members):
     return cdist(rows.astype(float), members.values.astype(float)) @ members.weights
 
 
-@pytest.mark.parametrize("d", [32, 64, 8192])
+@pytest.mark.parametrize("d", [48, 64, 8192])
 @pytest.mark.parametrize("members", [12, 512], ids=["differences", "products"])
 def test_float32_duplicates_with_one_large_column(d, members):
     """Among duplicates no rounding averages out, and after a large term small ones are lost."""
@@ -39,6 +39,15 @@ def test_float32_duplicates_with_one_large_column(d, members):
         rows, stacks = batch(points[3:]), batch(points[:3], np.bincount(np.arange(members) % 3))
         sums = metric.sums(rows, batch(points[np.arange(members) % 3]))[0][0]
         np.testing.assert_allclose(sums, true_sums(rows.values, stacks), rtol=6e-7)
+
+
+@patch("dsil.metrics.tiled.SPARE_ADDERS", False)
+def test_float64_products_are_summed_again_where_they_cancel():
+    X = np.random.default_rng(0).normal(size=(1200, 30))
+    X[:400] = X[0]
+    members = Batch(X, np.zeros(1200, np.int32), np.ones(1200))
+    sums = TiledEuclidean(transform=Transform()).sums(members, members)[0][0]
+    np.testing.assert_allclose(sums[::9], true_sums(X[::9], members), rtol=1e-11)
 
 
 @pytest.mark.parametrize(
