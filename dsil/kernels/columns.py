@@ -24,15 +24,17 @@ def transposed(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray
 def sorted_columns(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return members as `add_sums` takes them: each column sorted, with the weights in its order.
 
-    Copies of the last member, without weight, fill up the last leaf.
+    Copies of a member, without weight, fill them up to whole leaves.
     """
     count = len(values)
     columns = transposed(values, np.arange(count + -count % NODE).clip(0, count - 1))
-    ordered, uniform = columns[:, :count], (weights == weights[0]).all()
-    padded = np.zeros((1 if uniform else len(columns), columns.shape[1]))
-    padded[:, :count] = weights if uniform else weights[np.argsort(ordered)]
-    ordered.sort()
-    columns[:, count:] = ordered[:, -1:]
+    padded = np.append(weights, np.zeros(columns.shape[1] - count))
+    if (weights == weights[0]).all():  # one row of weights serves all, if the copies come last
+        columns[:, :count].sort()
+        columns[:, count:] = columns[:, count - 1 : count]
+        return columns, padded[None]
+    padded = padded[np.argsort(columns)]
+    columns.sort()
     return columns, padded
 
 

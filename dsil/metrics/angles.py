@@ -14,10 +14,12 @@ from dsil.metrics.closed import Squares
 from dsil.metrics.facts import Facts
 from dsil.metrics.keywords import PerColumn, per_column
 from dsil.metrics.rowchecks import constant_rows
-from dsil.metrics.transforms import Transform, compressed, dense, repeated
+from dsil.metrics.transforms import Transform, compressed, dense, peaks, repeated
 
 PARALLEL = 1e-30
 """A mean distance below this is 0. It is an angle of 1.4e-15: float64's rounding of the rows."""
+NEAR = 1e-9
+"""Rows that are this near the origin's have the last rounding errors taken out."""
 
 
 def cosine(facts: Facts, w: PerColumn | None = None) -> Metric:
@@ -28,14 +30,15 @@ def cosine(facts: Facts, w: PerColumn | None = None) -> Metric:
 
 
 def correlation(facts: Facts, w: PerColumn | None = None) -> Metric:
-    transform = replace(_unit_rows(facts, w), exponent=facts.headroom, centre=True)
+    transform = replace(_unit_rows(facts, w), centre=True)
     if transform.columns is not None:
         constant_rows(transform.columns).require(facts, "correlation", "where w is above 0")
     return Cosine(transform=transform, zero_rows=False)
 
 
 def _unit_rows(facts: Facts, w: PerColumn | None) -> "UnitRows":
-    transform = UnitRows(facts.lossless_dtype, origin=facts.origin())
+    extreme = facts.largest > 1e90 or facts.smallest < 1e-90
+    transform = UnitRows(facts.lossless_dtype, origin=facts.origin(), extreme=extreme)
     if w is None:
         return transform
     weights = per_column("w", w, facts)
@@ -75,6 +78,8 @@ class UnitRows(Transform):
 
     centre: bool = False
     zero_rows: bool = False
+    extreme: bool = False
+    """Whether squares could leave the range of floats, so that each row is first scaled."""
     columns: np.ndarray | None = None
     """Those that count, if some have no weight."""
     shares: np.ndarray | None = None
@@ -84,9 +89,7 @@ class UnitRows(Transform):
         if self.sparse and not isinstance(values, np.ndarray):
             units, scales = self._sparse_units(values)
         else:
-            units, scales = self._units(dense(values), shifts, self._base)
-            units = self._weighed(units)
-        units = self._levelled(units)
+            units, scales = self._units(dense(values), shifts)
         if not self.zero_rows:
             if not scales.all():
                 units = units * np.where(scales == 0, np.nan, 1)[:, None]
@@ -102,63 +105,78 @@ class UnitRows(Transform):
     def _base(self) -> np.ndarray:
         """The origin as the kernels take it: scaled, but neither centred nor weighed."""
         assert self.origin is not None
-        return self._units(self.origin[None], None, np.zeros(len(self.origin)))[0][0]
+        row = self._counted(self.origin[None]).astype(float)[0]
+        row = np.ldexp(row, -np.frexp(np.abs(row).max())[1])
+        row -= row[0] * self.centre
+        length = np.linalg.norm(self._centred(row) * self._roots)
+        return row / length if length else 0 * row
 
     @cached_property
-    def _pole(self) -> np.ndarray:
-        """The origin's unit row."""
-        return self._weighed(self._base[None].copy())[0]
+    def _roots(self) -> np.ndarray | float:
+        return 1.0 if self.shares is None else np.sqrt(self.shares)
+
+    def _centred(self, rows: np.ndarray) -> np.ndarray:
+        return rows - np.average(rows, -1, self.shares, keepdims=True) if self.centre else rows
 
     def _counted(self, values: Rows) -> Rows:
         return values if self.columns is None else values[:, self.columns]
 
     def _units(
-        self, values: np.ndarray, shifts: np.ndarray | None, base: np.ndarray
+        self, values: np.ndarray, shifts: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows over their lengths less `base`, and the scales that they got."""
+        """Return the unit rows less the origin's, and the scales that they got."""
         values, lows = self._scaled(self._counted(values)), None
         if shifts is not None:  # the sum in two parts, of which the second is its rounding error
-            anchors, shifts = values, self._scaled(self._counted(shifts))
+            anchors, shifts = values, self._counted(shifts)
             values = anchors + shifts
             back = values - anchors
-            lows = frozen((anchors - (values - back)) + (shifts - back))
-        units, scales = np.empty(values.shape), np.empty(len(values))
+            lows = (anchors - (values - back)) + (shifts - back)
+        if self.extreme:
+            powers = -np.frexp(peaks(values))[1][:, None]
+            values, lows = (
+                np.ldexp(values, powers),
+                lows if lows is None else np.ldexp(lows, powers),
+            )
+        base, units, notes = self._base, np.empty(values.shape), np.empty((2, len(values)))
+        operands = self.shares, base, np.abs(self._centred(base)).argmax(), units, notes
         if self.centre:
-            directions.centred_unit_rows(frozen(values), lows, self.shares, base, units, scales)
-            return units, scales
-        directions.unit_rows(frozen(values), self.shares, base, units, scales)
-        return (units if lows is None else units + lows * scales[:, None]), scales
-
-    def _weighed(self, units: np.ndarray) -> np.ndarray:
-        if self.centre:
-            directions.centre_rows(units, self.shares)
+            lows = lows if lows is None else frozen(lows)
+            directions.centred_unit_rows(frozen(values), lows, *operands)
+        else:
+            directions.unit_rows(frozen(values), *operands)
+            units = units if lows is None else units + lows * notes[0, :, None]
+        if len(near := np.flatnonzero(np.abs(notes[1]) < NEAR)):
+            units[near] = self._centred(units[near])
         if self.shares is not None:
-            units *= np.sqrt(self.shares)
-        return units
+            units *= self._roots
+        if len(near):
+            pole = self._centred(base) * self._roots
+            units[near] -= np.outer(_excess(units[near], pole), pole)
+        return units, notes[0]
 
     def _sparse_units(self, values: Rows) -> tuple[Rows, np.ndarray]:
-        units = self._counted(values).astype(float)
-        if self._base.any():  # store a 0 wherever the base has a value and the row has none
-            units = (units + 1j * repeated(self._base, units.shape[0])).real
-        stored, scales = frozen(units.data), np.empty(units.shape[0])
-        shares = None if self.shares is None else self.shares[units.indices]
-        units.data, base = np.empty(len(stored)), self._base[units.indices]
-        starts = units.indptr.astype(np.intp)
-        directions.sparse_unit_rows(stored, starts, shares, base, units.data, scales)
-        if shares is not None:
+        units, base, count = self._counted(values).astype(float), self._base, values.shape[0]
+        if self.extreme:
+            powers = np.repeat(-np.frexp(peaks(units))[1], np.diff(units.indptr))
+            units.data = np.ldexp(units.data, powers)
+        if base.any():  # store a 0 wherever the base has a value and the row has none
+            units = (units + 1j * repeated(base, count)).real
+        stored, scales, columns = frozen(units.data), np.empty(count), units.indices
+        shares = np.ones(len(stored)) if self.shares is None else self.shares[columns]
+        starts, units.data = units.indptr.astype(np.intp), np.empty(len(stored))
+        directions.sparse_unit_rows(stored, starts, shares, base[columns], units.data, scales)
+        if self.shares is not None:
             units.data *= np.sqrt(shares)
+        if base.any():
+            pole = base * self._roots
+            units = units - repeated(pole, count) * _excess(units, pole)[:, None]
         return units, scales
 
-    def _levelled(self, units: Rows) -> Rows:
-        """Give rows beside the origin exactly its length, which rounded scales have missed."""
-        pole = self._pole
-        if not pole.any():
-            return units
-        peak = int(np.abs(pole).argmax())
-        if not (np.abs(dense(units[:, peak : peak + 1])) < 1e-9).any():
-            return units
-        excess = units @ pole + (units * units).sum(axis=1) / 2
-        excess[~(np.abs(excess) < 1e-12)] = 0  # a row with no length
-        if isinstance(units, np.ndarray):
-            return units - np.outer(excess, pole)
-        return units - repeated(pole, len(excess)) * excess[:, None]
+
+def _excess(offsets: Rows, pole: np.ndarray) -> np.ndarray:
+    """Return how much longer than the pole some rows are, given their offsets from it.
+
+    This is the rounding of their scales, which would show in the tiniest distances.
+    """
+    excess = offsets @ pole + (offsets * offsets).sum(axis=1) / 2
+    return np.where(np.abs(excess) < 1e-12, excess, 0)  # or else one of the two has no length

@@ -68,7 +68,8 @@ class Facts:
     @property
     def tiny_clusters(self) -> bool:
         """Whether visiting each cluster for each row costs more than evaluating all pairs."""
-        return self.n > 2000 and self.n < 32 * self.k
+        least = 128 if self.n <= 2048 else 32  # a small job visits all clusters, a large one few
+        return 500 < self.n < least * self.k
 
     @property
     def headroom(self) -> int:

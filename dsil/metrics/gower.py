@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from dsil.errors import InputError
 from dsil.inputs.source import Rows
-from dsil.kernels import mixtures, tiles
+from dsil.kernels import mixtures
 from dsil.metrics.base import Batch, Metric
 from dsil.metrics.columnwise import Columnwise, one_hot
 from dsil.metrics.facts import Facts
 from dsil.metrics.keywords import PerColumn, chosen_columns, per_column
 from dsil.metrics.statistics import Ranges
+from dsil.metrics.tiled import Tiled
 from dsil.metrics.transforms import Transform, dense
 
 NO_WEIGHT = 1e-280
@@ -35,14 +36,14 @@ def gower(facts: Facts, w: PerColumn | None = None, asymmetric: ArrayLike | None
     transform = Mixed(
         float, ranges.exponent, origin, nominal=nominal, ranges=ranges, shares=weights
     )
-    if not (facts.has_nan or traits.any() or facts.tiny_clusters):
+    if not (facts.has_nan or traits.any() or (facts.tiny_clusters and facts.n > 2048)):
         factors = np.where(nominal, weights, factors)
         return Columnwise(transform=transform, factors=factors, nominal=nominal)
     columns = np.column_stack([np.where(nominal, step, np.inf), factors, weights])
     if traits.any():
         transform = replace(transform, traits=np.flatnonzero(traits))
         columns = np.vstack([columns, [0, 0, NO_WEIGHT]])
-    return GowerTiles(transform=transform, columns=columns)
+    return GowerTiles(transform=transform, formula=mixtures.Gower(), columns=columns)
 
 
 def _require_traits(facts: Facts, traits: np.ndarray, kinds: np.ndarray) -> None:
@@ -65,7 +66,7 @@ def _not_binary(columns: np.ndarray, batch: Batch) -> np.ndarray:
 class Mixed(Transform):
     """Values as they are, since the factors are applied to their gaps, which rounds nothing.
 
-    An absent trait becomes infinite, as the formula wants it. A last column, 0 in the rows that
+    An absent trait becomes infinite, and a present one 0. A last column, 0 in the rows that
     lack some trait and NaN in the rest, then keeps two such rows from being at 0 / 0.
     """
 
@@ -82,7 +83,7 @@ class Mixed(Transform):
             return values
         absent = values[:, self.traits] == 0
         values = np.column_stack([values, np.where(absent.any(axis=1), 0, np.nan)])
-        values[:, self.traits] = np.where(absent, np.inf, values[:, self.traits])
+        values[:, self.traits] = np.where(absent, np.inf, 0 * values[:, self.traits])
         return values
 
     def points(self, values: Rows) -> Rows:
@@ -98,36 +99,15 @@ class Mixed(Transform):
 
 
 @dataclass(kw_only=True, repr=False)
-class GowerTiles(Metric):
+class GowerTiles(Tiled):
     """For gaps and asymmetric columns, which give each pair a denominator of its own."""
 
     columns: np.ndarray
     """Each column's cap, factor and weight, (d, 3)."""
 
-    symmetric = True
-    cost = 2 * mixtures.Gower.cost
     batch_bytes = 4 * 10**6
 
-    def sums(
-        self, rows: Batch, members: Batch, need: np.ndarray | None = None
-    ) -> tuple[np.ndarray, int]:
-        sums, pairs = tiles.cluster_sums(
-            mixtures.Gower(),
-            rows.values,
-            self._packed(members),
-            members.weights,
-            members.edges,
-            need,
-        )
-        return sums[:, 0], pairs
-
-    def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
-        ours, theirs = tiles.mutual_sums(
-            mixtures.Gower(), left.values, left.weights, self._packed(right), right.weights
-        )
-        return ours[0], theirs[0]
-
-    def _packed(self, members: Batch) -> np.ndarray:
-        packed = np.empty((*members.values.shape, mixtures.Gower.parts))
+    def operands(self, members: Batch) -> np.ndarray:
+        packed = np.empty((*members.values.shape, self.formula.parts))
         packed[..., 0], packed[..., 1:] = members.values, self.columns
         return packed.reshape(len(members), -1)

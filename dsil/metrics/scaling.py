@@ -59,7 +59,7 @@ def scaler(facts: Facts, scale: str, movable: bool) -> Transform:
     A constant column becomes 0. If `movable`, the result may be off by a constant per column, which
     lets sparse rows stay sparse.
     """
-    ranges = Ranges.of(facts)
+    ranges = Ranges.of(facts).without_noise()
     sparse = facts.sparse and not facts.has_nan
     origin, factors = ranges.low, ranges.inverse
     if scale == "standard":

@@ -1,6 +1,6 @@
 """The columns' ranges, means and covariances, over all rows. Weights count, and gaps do not."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
 
@@ -24,6 +24,14 @@ class Ranges:
     def of(cls, facts: Facts) -> "Ranges":
         low, high = np.nan_to_num(facts.reduce(_ends, _widest))
         return cls(low, high, safe_exponent(facts.smallest, facts.largest, -900, 900))
+
+    def without_noise(self) -> "Ranges":
+        """Make constant the columns that vary only by rounding, as a total of shares does."""
+        if self.low.dtype.kind != "f":
+            return self
+        low, high = self.low.astype(float) / 2, self.high.astype(float) / 2
+        noise = high - low <= 8 * np.finfo(float).eps * np.abs(high)
+        return replace(self, high=np.where(noise, self.low, self.high))
 
     @property
     def inverse(self) -> np.ndarray:

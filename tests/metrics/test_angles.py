@@ -71,3 +71,13 @@ def test_rows_that_are_parallel_but_for_rounding_are_at_zero(metric):
     )
     result = dsil.silhouette(X, [2, 2, 2, *[0, 1] * 30], metric=metric)
     assert not result.s[3:].any()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_rows_of_any_length(metric, container):
+    X, labels = blobs(40, 4)
+    X = np.pad(X, [(0, 0), (0, 600)])
+    lengths = 2.0 ** np.linspace(-1000, 1020, 40).round()[:, None]
+    result = dsil.silhouette(container(X * lengths), labels, metric=metric)
+    assert_right(result, X, labels, metric)

@@ -83,6 +83,15 @@ def test_tight_groups_beside_a_far_row_keep_their_digits():
     assert scaled.s == pytest.approx(oracle.silhouette(X, labels).s, abs=1e-9)
 
 
+@pytest.mark.parametrize("scale", SCALES)
+def test_the_rounding_of_a_total_is_not_blown_up(scale):
+    X, labels = blobs(60, 7)
+    totals = (np.exp(X) / np.exp(X).sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(totals) > 0
+    result = dsil.silhouette(np.column_stack([X, totals]), labels, scale=scale)
+    assert_right(result, oracle.scaled(X, scale), labels)
+
+
 def test_integers_past_float64():
     X, labels = blobs(60, 2)
     X = (X * 50).astype(np.int64)
