@@ -97,8 +97,10 @@ class General(Metric):
                 tile[i, theirs[earlier]] = tile[ours[earlier], theirs[rank[i]]]
                 wanted[theirs[: rank[i] + (rows.weights[i] == 1)]] = False
             others = np.flatnonzero(wanted).tolist()
-            values = [function(x, ys[j], **self.keywords) for j in others]
-            tile[i, others] = np.asarray(values, float).reshape(len(others))
+            values = np.array([function(x, ys[j], **self.keywords) for j in others], float)
+            if values.size != len(others):
+                raise InputError("the callable metric returns an array; it must return one number")
+            tile[i, others] = values.ravel()
             _require_distances(tile[i], x, ys)
         return tile.clip(0, out=tile)
 
