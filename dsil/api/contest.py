@@ -12,7 +12,7 @@ import numpy as np
 from dsil import planning
 from dsil.api.candidates import Embedding
 from dsil.api.estimating import Sampling
-from dsil.api.kmeans import SKLEARN
+from dsil.api.kmeans import labelling_bytes, training_bytes
 from dsil.api.labelling import encoded
 from dsil.api.options import require_choice, seed_of
 from dsil.api.reading import Data
@@ -34,8 +34,8 @@ from dsil.results.result import Result
 
 DOUBT = 1.5
 """A candidate drops out only if it loses even with every interval this much wider."""
-CODE_BYTES, SCORE_BYTES = 4, 28
-"""For each row of a candidate: its cluster; and s, a, b and its neighbour."""
+CODE_BYTES, SCORE_BYTES = 4, 32
+"""For each row of a candidate: its cluster; and s, a, b, its neighbour and the heap's holes."""
 
 
 class Contest:
@@ -68,8 +68,10 @@ class Contest:
         recoded = options.missing is not None or options.by is not None
         each = CODE_BYTES * (1 + recoded) + (SCORE_BYTES if self.sampling is None else 0)
         labels = sum(getattr(values, "nbytes", 8 * n) for values in data.labels)
-        found = count * n * 8 + SKLEARN if clustering else 0
-        return (count - 1) * n * each + labels + found
+        results = (count - 1) * n * each
+        if not clustering:
+            return labels + results
+        return labelling_bytes(n, count) + max(results, training_bytes(data.source))
 
     def of_clusterings(
         self, labels: Mapping[Any, object], held: int, data: Data, runner: Runner
