@@ -34,8 +34,8 @@ from dsil.results.result import Result
 
 DOUBT = 1.5
 """A candidate drops out only if it loses even with every interval this much wider."""
-CODE_BYTES, SCORE_BYTES = 4, 32
-"""For each row of a candidate: its cluster; and s, a, b, its neighbour and the heap's holes."""
+CODE_BYTES, SCORE_BYTES, HOLE_BYTES = 4, 28, 4
+"""For each row of a candidate: its cluster; s, a, b and its neighbour; and holes in the heap."""
 
 
 class Contest:
@@ -68,10 +68,11 @@ class Contest:
         recoded = options.missing is not None or options.by is not None
         each = CODE_BYTES * (1 + recoded) + (SCORE_BYTES if self.sampling is None else 0)
         labels = sum(getattr(values, "nbytes", 8 * n) for values in data.labels)
-        results = (count - 1) * n * each
+        results = (count - 1) * n * (each + HOLE_BYTES)
         if not clustering:
-            return labels + results
-        return labelling_bytes(n, count) + max(results, training_bytes(data.source))
+            return data.held_bytes + labels + results
+        training = training_bytes(data.source, options.choice)
+        return data.held_bytes + labelling_bytes(n, count) + max(results, training)
 
     def of_clusterings(
         self, labels: Mapping[Any, object], held: int, data: Data, runner: Runner

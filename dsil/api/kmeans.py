@@ -15,10 +15,11 @@ from dsil.errors import require
 from dsil.inputs.failures import retrying
 from dsil.inputs.source import Rows, Source
 from dsil.metrics.base import Batch, Metric
+from dsil.metrics.catalog import Choice
 
 TRAINING_ROWS, TRAINING_VALUES = 100_000, 10**7
 PIECE_VALUES = 2**19
-SKLEARN = 100 * planning.MB
+SKLEARN = 130 * planning.MB
 """scikit-learn, and the parts of SciPy that it loads."""
 FIT_COPIES, FIT_BYTES_PER_ROW = 2, 160
 """What one fit holds: copies of the sample, and its distances to trial centres."""
@@ -83,10 +84,12 @@ def kmeans(
     return list(np.hstack(over_rows(points, runner, partial(_predict, space, models), add, step)))
 
 
-def training_bytes(source: Source) -> int:
+def training_bytes(source: Source, choice: Choice) -> int:
     """Return about the least memory in which k-means can be fitted."""
-    rows = min(source.shape[0], _training_rows(_values_per_row(source)))
-    return _fitting_bytes(rows, source.row_bytes, 1)
+    values = _values_per_row(source)
+    as_stored = choice.name == "euclidean" and choice.scale is None and source.dtype == np.float32
+    rows = min(source.shape[0], _training_rows(values))
+    return _fitting_bytes(rows, values * (4 if as_stored else 8), 1)
 
 
 def labelling_bytes(n: int, count: int) -> int:

@@ -196,6 +196,8 @@ class Comparison(Summarised):
         ]
         if self.too_close:
             lines.append(f"It cannot be told from {_listed(self.too_close)} at this tolerance")
+        if (groups := getattr(self.results[best], "group_names", None)) is not None:
+            lines.append(f"Scored separately inside each of {len(groups):,} groups")
         return lines + self._baseline_notes() + self.about.shared_notes(), self.table
 
     @property

@@ -121,6 +121,7 @@ def test_groups_and_another_b():
         s += list(oracle.ratio(truth.a, b, False))
     assert comparison.scores["true"] == pytest.approx(np.mean(s))
     assert "farthest" in repr(comparison)
+    assert "2 groups" in repr(comparison)
     assert "davies_bouldin" not in comparison.table.dtype.names
 
 
@@ -184,12 +185,12 @@ RUN = """
 import re, sys, dsil
 call = {
     "compare": lambda **o: dsil.compare(sys.argv[2], [f"k{k}" for k in range(2, 10)], **o),
-    "choose_k": lambda **o: dsil.choose_k(sys.argv[2], range(2, 6), **o),
+    "choose_k": lambda **o: dsil.choose_k(sys.argv[2], range(2, 5), **o),
 }[sys.argv[1]]
 try:
     call(metric="sqeuclidean", memory="400MB", n_jobs=2)
 except dsil.InputError as error:
-    budget = int(re.search(r"smallest that can is (\\d+)", str(error))[1]) + 40
+    budget = int(re.search(r"smallest that can is (\\d+)", str(error))[1])
 repr(call(metric="sqeuclidean", memory=f"{budget}MB", n_jobs=2))
 print(budget, re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """

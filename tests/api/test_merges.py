@@ -29,6 +29,12 @@ def test_each_score_is_that_of_the_merged_clustering(metric):
     assert_exact(table, features.astype(float), LABELS, metric)
 
 
+def test_in_two_dimensions():
+    features, labels = blobs(900, 2, 5)
+    with in_pieces(batch=300, block=300):
+        assert_exact(merges(features, labels, pairs=2), features, labels)
+
+
 def test_from_distances_and_from_three_clusters():
     assert_exact(merges(cdist(X, X), LABELS, metric="precomputed", pairs=3), X, LABELS)
     with in_pieces():
