@@ -15,14 +15,12 @@ from dsil.plots.figures import file_figure
 from dsil.plots.silhouette import plot_silhouette, silhouette_inches
 from dsil.results.comparison import Comparison
 from dsil.results.result import Result
-from dsil.storage.files import replacing, require_replaceable
+from dsil.storage.files import replacing, require_writable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUFFIXES = (".png", ".svg", ".pdf")
-CREATOR = "dsil, for silhouettes"
-"""In the metadata of every plot and report, so that dsil knows which files it may replace."""
 
 
 def check_plot_path(path: str | os.PathLike[str]) -> None:
@@ -32,7 +30,7 @@ def check_plot_path(path: str | os.PathLike[str]) -> None:
             f"cannot tell the format of the plot {redact(path)}; "
             f"end its name in one of {', '.join(SUFFIXES)}"
         )
-    writable(path, "plot")
+    writable(path)
     try:
         require("matplotlib", "plot")
     except MissingExtraError as error:
@@ -62,11 +60,11 @@ def render(figure: Figure, format: str) -> bytes:
     with as_text, warnings.catch_warnings():
         if format == "svg":  # the viewer's fonts draw it, not the ones installed here
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure.savefig(content, format=format, dpi=150, metadata={"Creator": CREATOR})
+        figure.savefig(content, format=format, dpi=150)
     return content.getvalue()
 
 
-def writable(path: str | os.PathLike[str], kind: str) -> Location:
+def writable(path: str | os.PathLike[str]) -> Location:
     """Return the place of a local plot or report that can be written, or say why it cannot."""
     folder = Path(path).expanduser().parent
     if "://" in str(path):
@@ -76,5 +74,5 @@ def writable(path: str | os.PathLike[str], kind: str) -> Location:
     if not os.access(folder, os.W_OK):
         raise InputError(f"cannot write {path}: its folder is read-only; give another path")
     location = Location.of(path)
-    require_replaceable(location, kind, lambda file: CREATOR.encode() in file.read(2**26))
+    require_writable(location)
     return location

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dsil.errors import require
 from dsil.plots.figures import file_figure
-from dsil.plots.files import CREATOR, render
+from dsil.plots.files import render
 from dsil.plots.wording import Number
 from dsil.results.text import printable
 
@@ -65,7 +65,7 @@ def as_page(title: str, findings: list[str], notes: list[str], sections: list[Se
     environment.tests["number_text"] = lambda text: isinstance(text, Number)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     parts = {"findings": findings, "notes": notes, "sections": sections}
-    return template.render(creator=CREATOR, title=title, zip=zip, **parts)
+    return template.render(title=title, zip=zip, **parts)
 
 
 def _image(figure: Figure) -> str:

@@ -19,7 +19,7 @@ def write_report(
     """Write one HTML page: the findings in plain sentences, then the plots and the tables."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"the name of the report {redact(path)} must end in .html")
-    location = writable(path, "report")
+    location = writable(path)
     if isinstance(subject, Comparison):
         title = title or f"Which of the {subject.kind} fits best?"
         findings, sections = (

@@ -15,16 +15,21 @@ from dsil.errors import InputError
 from dsil.inputs.location import Location
 
 
+def require_writable(location: Location) -> None:
+    """Refuse a folder, and a read-only file."""
+    files, path = location.filesystem()
+    read_only = location.is_local and files.exists(path) and not os.access(path, os.W_OK)
+    if read_only or files.isdir(path):
+        raise InputError(f"cannot write {location}: it is a folder or read-only; give another path")
+
+
 def require_replaceable(
     location: Location, kind: str, is_ours: Callable[[IO[bytes]], bool]
 ) -> None:
-    """Refuse a folder, a read-only file, and a file that `is_ours` does not know as dsil's."""
+    """Also refuse a file that `is_ours` does not know as dsil's, since it may be an input."""
+    require_writable(location)
     files, path = location.filesystem()
-    if not files.exists(path):
-        return
-    if files.isdir(path) or (location.is_local and not os.access(path, os.W_OK)):
-        raise InputError(f"cannot write {location}: it is a folder or read-only; give another path")
-    if files.size(path):
+    if files.exists(path) and files.size(path):
         with location.open() as file:
             if not is_ours(file):
                 raise InputError(

@@ -74,10 +74,7 @@ def test_without_the_extra_each_plot_gives_the_install_command(tmp_path):
     assert all("pip install" in line for line in lines)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.svg", "a.pdf"])
-def test_only_a_plot_of_dsils_is_replaced(tmp_path, name):
-    save_plot(RESULT, tmp_path / name)
-    save_plot(RESULT, tmp_path / name)
-    pyplot.figure().savefig(tmp_path / name)
-    with pytest.raises(InputError, match="not a dsil plot"):
-        check_plot_path(tmp_path / name)
+def test_an_earlier_plot_is_replaced_whatever_drew_it(tmp_path):
+    pyplot.figure().savefig(path := tmp_path / "a.svg")
+    save_plot(RESULT, path)
+    assert "Silhouette" in path.read_text()

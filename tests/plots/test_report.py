@@ -91,14 +91,11 @@ def test_chromium_shows_the_page(page, tmp_path):
     assert first_band.sum() > 1000
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("data.csv", r"end in \.html"), ("index.html", "not a dsil report")]
-)
-def test_a_users_file_is_not_written_over(tmp_path, name, message):
-    (tmp_path / name).write_text("x")
-    with pytest.raises(InputError, match=message):
-        write_report(result_of([2, 2]), tmp_path / name)
-    assert (tmp_path / name).read_text() == "x"
+def test_a_users_table_is_not_written_over(tmp_path):
+    (tmp_path / "data.csv").write_text("x")
+    with pytest.raises(InputError, match=r"end in \.html"):
+        write_report(result_of([2, 2]), tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == "x"
 
 
 def test_the_opening_is_drawn_from_the_numbers():
