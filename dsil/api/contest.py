@@ -97,7 +97,7 @@ class Contest:
         self.kind = "embeddings"
         if self.request.options.sample_size is not None:  # each must draw the same rows
             state = self.request.options.random_state
-            self.keywords["random_state"] = seed_of(np.random if state is None else state)
+            self.keywords["random_state"] = seed_of(_global_seed() if state is None else state)
         opened = partial(self._embedding, embeddings, labels)
         first_ids = None
         for name in embeddings:
@@ -258,6 +258,10 @@ def _has_room_for_sums(jobs: list[Job], runner: Runner) -> bool:
 def _demand(source: Source, held: int) -> planning.Demand:
     working = 8 * source.shape[1] if source.nonzeros is None else 4 * source.row_bytes
     return planning.Demand(source.shape[0], source.row_bytes, working + 32, client_bytes=held)
+
+
+def _global_seed() -> int:
+    return np.random.randint(2**31)  # noqa: NPY002 (as with one sample, np.random.seed counts)
 
 
 def _require_same_order(ids: np.ndarray | None, first: np.ndarray | None) -> None:

@@ -13,7 +13,8 @@ Estimator: TypeAlias = Any
 Steps: TypeAlias = list[tuple[str, Estimator]]
 """A pipeline's transformers. A name is the prefix of the step's parameters."""
 
-ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
+ALIASES = {"p": "minkowski", "infinity": "chebyshev", "euclidean": None}
+"""An estimator's default names no metric, so a matrix of distances still raises the question."""
 AFFINITIES = {
     "cosine": "cosine",
     "laplacian": "manhattan",

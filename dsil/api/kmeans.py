@@ -31,7 +31,7 @@ class _Space:
 
     metric: Metric
     origin: np.ndarray | None = None
-    fill: np.ndarray | None = None
+    fill: np.ndarray | float = 0
 
     def __call__(self, values: Rows) -> Rows:
         points = self.metric.as_points(values)

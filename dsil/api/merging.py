@@ -13,6 +13,9 @@ from dsil.errors import InputError
 from dsil.results.result import Result
 from dsil.results.text import records
 
+RESULT_BYTES = 32
+"""For each row of the unmerged result, which is held while the merges are scored."""
+
 
 def merges(
     X: object,
@@ -76,6 +79,8 @@ def merges(
     if not isinstance(pairs, int | np.integer) or pairs < 1:
         raise InputError(f"pairs is {pairs!r}; give the number of pairs to try, such as 10")
     with request.start_job(X, labels) as (job, runner):
+        held = job.client_bytes + RESULT_BYTES * len(job.rows.labels.codes)
+        job = replace(job, client_bytes=held)  # from the start, so that a refusal comes early
         if between == "farthest":  # whose neighbours are the least likely to merge
             likeliest = _likeliest(run(replace(job, between="nearest"), runner), pairs)
         result = run(job, runner, request.out, overwrite)

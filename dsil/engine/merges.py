@@ -26,13 +26,11 @@ from dsil.results.result import Result
 
 ROUNDS = 8
 """A row whose bounds have misled it so often is summed to every cluster."""
-RESULT_BYTES = 32
-"""For each row."""
 
 
 def merged_scores(job: Job, result: Result, pairs: np.ndarray, runner: Runner) -> np.ndarray:
     """Return the score after each merge of two of a result's codes; NaN where there is none."""
-    job = replace(job, describe_columns=False, client_bytes=RESULT_BYTES * result.n)
+    job = replace(job, describe_columns=False)
     scores = np.full(len(pairs), np.nan)
     if len(result.names) == 2:
         return scores

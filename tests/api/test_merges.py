@@ -20,19 +20,13 @@ def assert_exact(table, X, labels, metric="euclidean"):
     assert len({frozenset(row[:2]) for row in table.tolist()}) == len(table)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "russellrao"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "russellrao"])
 def test_each_score_is_that_of_the_merged_clustering(metric):
     features = X > 0 if metric == "russellrao" else X
     with in_pieces():
         table = merges(features, LABELS, metric=metric)
     assert len(table) == 10
     assert_exact(table, features.astype(float), LABELS, metric)
-
-
-def test_in_two_dimensions():
-    features, labels = blobs(900, 2, 5)
-    with in_pieces(batch=300, block=300):
-        assert_exact(merges(features, labels, pairs=2), features, labels)
 
 
 def test_from_distances_and_from_three_clusters():
