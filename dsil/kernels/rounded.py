@@ -19,6 +19,7 @@ from dsil.kernels.strip import PANEL_BYTES, strip
 from dsil.kernels.tiles import aligned
 from dsil.kernels.vector import SPARE_ADDERS, VECTOR_BYTES, Words
 
+LANES = VECTOR_BYTES // 4
 WIDTH = PANEL_BYTES // 4
 """Points in a panel."""
 GROUP = 256 // WIDTH
@@ -28,6 +29,7 @@ BAND = 6 * GROUP
 LONGEST = math.isqrt(2**31)
 """The length of a point in steps, at which a product of two still fits a word."""
 NORMS = 5
+"""Words after a point's features: minus Winograd's x1 x2, and the four of `Points.norms`."""
 
 
 class ByShorts(Formula):
@@ -76,9 +78,6 @@ class Points(NamedTuple):
         """(panels, 4, WIDTH) float32: 2 step, |x|^2, 1 / step and |x|^2 / step."""
         return self.whole.view(np.float32).reshape(len(self.whole), -1, WIDTH)[:, 1 - NORMS :]
 
-    def first_panel(self) -> "Points":
-        return Points(*(array[:1] for array in self))
-
 
 def encode(
     values: np.ndarray,
@@ -95,7 +94,7 @@ def encode(
     summed = SPARE_ADDERS & (slots % 6 >= 2) & (slots // 6 < len(slots) // 6)
     places = np.empty(d, np.uint32)
     places[np.argsort(-frame.spread)] = np.argsort(summed, kind="stable")[:d]
-    shares = (1 / np.where(summed, 2**14 - 2, 2**15 - 2)).astype(np.float32)
+    most_steps = np.where(summed, 2**14 - 2, 2**15 - 2)
 
     # One allocation, so that it gets huge pages: faults on small ones would double the time.
     shorts = (len(slots) + 2 * NORMS) * WIDTH
@@ -106,7 +105,7 @@ def encode(
     points.carry.view(np.uint64)[:] = random.bit_generator.random_raw((panels, shorts // 8))
     points.fraction[:, len(slots) * WIDTH :] = 0
     offsets = np.zeros((len(slots), WIDTH), np.float32)
-    layout = frame.centre, np.float32(1 / unit), places, shares
+    layout = frame.centre, np.float32(1 / unit), places, (1 / most_steps).astype(np.float32)
     _encode(frozen(values), frozen(weights), order, *layout, offsets, points, points.norms)
     return points
 
@@ -122,9 +121,11 @@ def sums(
     ours, theirs = (np.zeros((len(side.whole), 2, WIDTH)) for side in (rows, members))
     shorts = aligned((2, GROUP, rows.whole.shape[1]), np.dtype(np.int16))
     words = shorts.view(np.int32).reshape(2, GROUP, -1, WIDTH)
-    part = aligned((GROUP, 2, WIDTH), np.dtype(np.float32))
-    lanes = aligned((GROUP, WIDTH, 2, VECTOR_BYTES // 4), part.dtype) if mutual else None
-    _sums(ByShorts(), rows, members, triangle, shorts, words, part, lanes, ours, theirs)
+    part = aligned((2, WIDTH), np.dtype(np.float32))
+    lanes = aligned((GROUP, WIDTH, 2, LANES), np.dtype(np.float32))
+    part[:] = lanes[:] = 0
+    buffers = shorts, words, part, lanes if mutual else None
+    _sums(ByShorts(), rows, members, triangle, *buffers, ours, theirs)
     ours[:, 1] *= rows.noise
     steps = 1 / members.norms[:, 2].astype(float)
     theirs[:, 0] *= np.sqrt(steps) / 2
@@ -145,6 +146,8 @@ def _encode(
     out: Points,
     norms: np.ndarray,
 ) -> None:
+    """Fill `out`. Column f goes to row `places[f]` of a panel, and row r needs a step of at least
+    `shares[r]` times its coordinate."""
     longest = LONGEST - 2 - np.sqrt(len(places))  # rounding can lengthen a point
     squares, scales = np.empty(WIDTH), np.empty(WIDTH, np.float32)
     rows = np.empty((WIDTH, len(places)), np.float32)
@@ -179,9 +182,8 @@ def _encode(
             whole, fraction = out.whole[p, f * WIDTH :], out.fraction[p, f * WIDTH :]
             for lane in range(WIDTH):
                 for half in range(2):
-                    fixed = np.int32(
-                        np.rint(offsets[f + half, lane] * scales[lane] * np.float32(256))
-                    )
+                    steps = offsets[f + half, lane] * scales[lane]
+                    fixed = np.int32(np.rint(steps * np.float32(256)))
                     whole[2 * lane + half], fraction[2 * lane + half] = fixed >> 8, fixed & 255
 
 
@@ -204,17 +206,6 @@ def _round(points: Points, first: int, shorts: np.ndarray, words: np.ndarray) ->
                     words[p, features, lane] -= np.int16(a) * np.int16(b) + (a >> 16) * (b >> 16)
 
 
-@jit_sums
-def _empty_into(lanes: np.ndarray, out: np.ndarray) -> None:
-    for p in range(min(len(lanes), len(out))):
-        for j in range(WIDTH):
-            for o in range(2):
-                total = np.float32(0)
-                for lane in range(VECTOR_BYTES // 4):
-                    total += lanes[p, j, o, lane]
-                out[p, o, j] += total
-
-
 @jit
 def _sums(
     formula: Formula,
@@ -228,32 +219,43 @@ def _sums(
     row_sums: np.ndarray,
     member_sums: np.ndarray,
 ) -> None:
-    xs, ys = words[0], words[1]
     for top in range(0, len(row_sums), BAND):
+        bottom = min(top + BAND, len(row_sums))
         for j in range(top if triangle else 0, len(member_sums), GROUP):
-            if lanes is not None:
-                lanes.fill(0)
-            for i in range(
-                top, min(top + BAND, j + 1 if triangle else len(row_sums), len(row_sums)), GROUP
-            ):
-                _round(rows, i, shorts[0], xs)
-                if lanes is not None or i == top:
-                    _round(members, j, shorts[1], ys)
-                part.fill(0)
-                count = min(GROUP, len(row_sums) - i)
-                for b in range(min(GROUP, len(member_sums) - j)):
-                    y, weights = ys[b].T, members.weights[j + b, 2:]
-                    for a in range(min(count, j + b - i) if triangle else count):
+            group = range(j, min(j + GROUP, len(member_sums)))
+            for i in range(top, min(bottom, j + 1) if triangle else bottom, GROUP):
+                _round(rows, i, shorts[0], words[0])
+                if lanes is not None or i == top:  # only their own sums need them rounded anew
+                    _round(members, j, shorts[1], words[1])
+                for q in group:
+                    y, weights = words[1, q - j].T, members.weights[q, 2:]
+                    for p in range(i, min(i + GROUP, bottom, q if triangle else bottom)):
+                        x, own = words[0, p - i], rows.weights[p]
                         if lanes is None:
-                            strip(formula, xs[a], y, weights, 0, WIDTH, part[a], None, None, None)
+                            strip(formula, x, y, weights, 0, WIDTH, part, None, None, None)
                         else:
-                            own = rows.weights[i + a]
-                            strip(
-                                formula, xs[a], y, weights, 0, WIDTH, part[a], None, own, lanes[b]
-                            )
-                for a in range(count):
-                    for o in range(2):
-                        for lane in range(WIDTH):
-                            row_sums[i + a, o, lane] += part[a, o, lane]
+                            strip(formula, x, y, weights, 0, WIDTH, part, None, own, lanes[q - j])
+                        _empty_rows(part, row_sums[p])
             if lanes is not None:
-                _empty_into(lanes, member_sums[j:])
+                for q in group:
+                    _empty_lanes(lanes[q - j], member_sums[q])
+
+
+@jit
+def _empty_rows(part: np.ndarray, sums: np.ndarray) -> None:
+    """Move float32 sums to float64 early: a long chain of equal terms would drift."""
+    for output in range(2):
+        for lane in range(WIDTH):
+            sums[output, lane] += part[output, lane]
+            part[output, lane] = 0
+
+
+@jit_sums
+def _empty_lanes(lanes: np.ndarray, sums: np.ndarray) -> None:
+    for member in range(WIDTH):
+        for output in range(2):
+            total = np.float32(0)
+            for lane in range(LANES):
+                total += lanes[member, output, lane]
+                lanes[member, output, lane] = 0
+            sums[output, member] += total

@@ -38,8 +38,7 @@ def _strip(  # type: ignore[no-untyped-def]
     row_sums : (outputs, rows), gains the sum over members of weight x distance
     slots : None, or (m,): row_sums is then 1-D, and each member's part goes in at its own offset
     row_weights, column_sums : None, or (rows,) or (outputs, rows), and (stop - start, outputs,
-        lanes), whose lanes together gain the sum over rows of row weight x distance. It has
-        COLUMN_LANES lanes in float64, and twice as many in float32.
+        lanes), whose lanes, one vector of them, gain the sum over rows of row weight x distance
     """
     kinds = (panel, members, weights, types.intp, types.intp, row_sums)
     kinds += (slots, row_weights, column_sums)

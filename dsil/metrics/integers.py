@@ -95,7 +95,7 @@ class RoundedEuclidean(TiledEuclidean):
         large = len(rows) >= FEWEST_ROWS and len(members) >= FEWEST_MEMBERS
         if large and need is None and len(members.edges) == 2:
             x, y = _Side.pair(rows, members, sample_of(members))
-            if y.compact and _passes(rounded.sums(x.points.first_panel(), y.points)[0]):
+            if x.may_meet(y):
                 sums = rounded.sums(x.points, y.points)[0]
                 return self._checked(sums, x, y)[None], len(rows) * len(members)
         return super().sums(rows, members, need)
@@ -103,11 +103,7 @@ class RoundedEuclidean(TiledEuclidean):
     def mutual(self, left: Batch, right: Batch) -> tuple[np.ndarray, np.ndarray]:
         if min(len(left), len(right)) >= FEWEST_MEMBERS:
             x, y = _Side.pair(left, right, np.vstack([sample_of(left), sample_of(right)]))
-            if all(
-                b.compact
-                and _passes(rounded.sums(a.points.first_panel(), b.points, mutual=True)[0])
-                for a, b in ((x, y), (y, x))
-            ):
+            if x.may_meet(y, mutual=True) and y.may_meet(x, mutual=True):
                 ours, theirs = rounded.sums(x.points, y.points, mutual=True)
                 return self._checked(ours, x, y), self._checked(theirs, y, x)
         return super().mutual(left, right)
@@ -115,8 +111,7 @@ class RoundedEuclidean(TiledEuclidean):
     def within(self, rows: Batch) -> tuple[np.ndarray, int]:
         if len(rows) >= FEWEST_MEMBERS:
             x, _ = _Side.pair(rows, rows, sample_of(rows))
-            first = x.points.first_panel()
-            if x.compact and _passes(rounded.sums(first, x.points, mutual=True, triangle=True)[0]):
+            if x.may_meet(x, mutual=True, triangle=True):
                 sums = np.add(*rounded.sums(x.points, x.points, mutual=True, triangle=True))
                 sums[0, : len(rows)] += self._within_panels(x) / x.unit
                 return self._checked(sums, x, x), tiles.triangle_pairs(rows.values)
@@ -165,10 +160,13 @@ class _Side(NamedTuple):
         y = side(members, 0)
         return y if rows is members else side(rows, 1), y
 
-    @property
-    def compact(self) -> bool:
-        radii = np.sqrt(self.points.norms[:, 1])
-        return bool(radii.max() < FARTHEST * radii.mean())
+    def may_meet(self, members: "_Side", **how: bool) -> bool:
+        """Try one panel. A row that fails costs three times one that passes, or six if mutual."""
+        radii = np.sqrt(members.points.norms[:, 1])
+        if not radii.max() < FARTHEST * radii.mean():
+            return False
+        first = rounded.Points(*(array[:1] for array in self.points))
+        return bool(_noisy(rounded.sums(first, members.points, **how)[0]).mean() <= 1 / 8)
 
 
 def _power_of_two(value: float) -> float:
@@ -177,8 +175,3 @@ def _power_of_two(value: float) -> float:
 
 def _noisy(sums: np.ndarray) -> np.ndarray:
     return ~(np.isfinite(sums[0]) & (sums[1] < (NOISE * sums[0]) ** 2))
-
-
-def _passes(sums: np.ndarray) -> bool:
-    """A row that fails costs three times one that passes, and twice that where pairs are shared."""
-    return bool(_noisy(sums).mean() <= 1 / 8)

@@ -76,6 +76,25 @@ def test_features_of_eight_bits_and_just_beyond(dtype, low, high, d):
         assert_right(dsil.silhouette(X, labels), X, labels)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "medoid"},
+        {"method": "centroid"},
+        {"between": "mean"},
+        {"scale": "standard"},
+        {"sample_weight": np.arange(600) % 3 + 1},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_bytes_score_as_their_floats_do(options):
+    X, labels = blobs(600, 20, 5, spread=0.5)
+    X = (128 + 40 * X).clip(0, 255).astype("u1")
+    with in_pieces():
+        ours, floats = (dsil.silhouette(x, labels, **options) for x in (X, X + 0.5))
+    np.testing.assert_allclose(ours.s, floats.s, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("d", [products.MOST_BYTES, products.MOST_BYTES + 1])
 def test_the_widest_rows_of_bytes_do_not_overflow(d):
     X = np.array([[0], [3], [9], [250], [254], [255]], "u1").repeat(d, axis=1)
@@ -97,6 +116,8 @@ def hurt(kind, n, d, random):
         return X / random.uniform(size=(n, 1)) ** 0.4
     if kind == "outliers":
         X[:2] = np.array([[3e7], [-3e7]]) * X[0]
+    if kind == "far rows":  # all their terms are equal, and round the same way
+        X[-FEWEST_ROWS:] *= 1e9
     if kind == "some duplicates":
         X[: n // 40] = X[n // 40 :][: n // 40]
     if kind == "stacks":
@@ -108,7 +129,7 @@ def hurt(kind, n, d, random):
     return X
 
 
-SERVED = ["plain", "far offset", "tiny", "lattice", "heavy tails", "some duplicates"]
+SERVED = ["plain", "far offset", "far rows", "tiny", "lattice", "heavy tails", "some duplicates"]
 OTHERS = ["equal columns", "outliers", "stacks", "lumps", "spikes"]
 
 
