@@ -6,7 +6,7 @@ neighbours, so these are computed again, term by term.
 
 import numpy as np
 
-from dsil.kernels.jit import jit
+from dsil.kernels.jit import jit, jit_sums
 
 Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The values, indices and row starts of a CSR array, or the same of a CSC array."""
@@ -59,23 +59,38 @@ def pair_sums(
     column_values, holders, column_starts = by_column
     gaps = np.empty(len(norms))
     for i in range(len(row_norms)):
+        norm = row_norms[i]
         for j in range(len(gaps)):
-            gaps[j] = row_norms[i] + norms[j]
+            gaps[j] = norm + norms[j]
         for at in range(starts[i], starts[i + 1]):
-            x = values[at]
-            for held in range(column_starts[columns[at]], column_starts[columns[at] + 1]):
-                y = column_values[held]
-                gaps[holders[held]] -= 2 * x * y if squared else abs(x) + abs(y) - abs(x - y)
-        for c in range(len(edges) - 1):
-            total = 0.0
-            for j in range(edges[c], edges[c + 1]):
-                gap = gaps[j]
-                if gap < NEAR * row_norms[i]:
-                    gap = _term_by_term(squared, rows, i, members, j)
-                distance = np.sqrt(gap) if squared else gap
-                total += weights[j] * distance
-                member_sums[j] += row_weights[i] * distance
-            sums[c, i] = total
+            x, first, last = values[at], column_starts[columns[at]], column_starts[columns[at] + 1]
+            ys, held = column_values[first:last], holders[first:last]
+            if squared:
+                for h in range(len(ys)):
+                    gaps[held[h]] -= 2 * x * ys[h]
+            else:
+                for h in range(len(ys)):
+                    gaps[held[h]] -= abs(x) + abs(ys[h]) - abs(x - ys[h])
+        near = 0
+        for j in range(len(gaps)):  # counting vectorises, and a search does not
+            near += gaps[j] < NEAR * norm
+        for j in range(len(gaps) if near else 0):
+            if gaps[j] < NEAR * norm:
+                gaps[j] = _term_by_term(squared, rows, i, members, j)
+        weight = row_weights[i]
+        for j in range(len(gaps)):
+            gaps[j] = np.sqrt(gaps[j]) if squared else gaps[j]
+            member_sums[j] += weight * gaps[j]
+        _by_cluster(gaps, weights, edges, sums[:, i])
+
+
+@jit_sums
+def _by_cluster(gaps: np.ndarray, weights: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
+    for c in range(len(out)):
+        total = 0.0
+        for j in range(np.uint64(edges[c]), np.uint64(edges[c + 1])):
+            total += weights[j] * gaps[j]
+        out[c] = total
 
 
 @jit
