@@ -107,7 +107,7 @@ class Choice:
 
     def fitting_bytes(self, d: int) -> int:
         """Return the memory that fitting to d columns takes, which is known before any is read."""
-        return 64 * d * d if self.name == "mahalanobis" else 0  # a factorisation holds copies
+        return 80 * d * d if self.name == "mahalanobis" else 0  # a factorisation holds copies
 
     def fit(self, facts: Facts) -> Metric:
         return self.entry.build(facts, **self.keywords)

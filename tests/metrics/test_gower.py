@@ -88,3 +88,15 @@ def test_rows_that_share_no_column_have_no_distance():
     X = np.array([[1, np.nan], [2, 5], [np.nan, 3], [4, 4]])
     with pytest.raises(dsil.InputError, match="undefined"):
         dsil.silhouette(X, [0, 0, 1, 1], metric="gower")
+
+
+@pytest.mark.parametrize("metric", ["gower", "hamming"])
+def test_k_means_takes_categories_as_equally_far_apart(metric):
+    """By their codes alone, the rows would fall into low and high ones."""
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    codes = labels[:, None] + 8 * (random.random((200, 6)) < 0.1)
+    table = pd.DataFrame(
+        {f"q{f}": pd.Categorical.from_codes(codes[:, f], range(10)) for f in range(6)}
+    )
+    found = dsil.choose_k(table, [2], metric=metric).scores[2]
+    assert found == pytest.approx(oracle.silhouette(codes, labels, "hamming").s.mean())
