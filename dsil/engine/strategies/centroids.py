@@ -14,7 +14,6 @@ from dsil.engine.staging import Staged, over_rows
 from dsil.engine.strategies.base import Model, RunPlan, Strategy
 from dsil.engine.survey import Survey
 from dsil.metrics.base import Batch, Metric
-from dsil.metrics.bounds import sliced
 from dsil.metrics.centroids import Centroids
 from dsil.metrics.closed import Squares
 from dsil.planning import Machine
@@ -64,7 +63,7 @@ class FromCentroids(Scorer[Layout]):
         step = max(2, TABLE_CELLS // 4 // len(clusters) // 32) * 32
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            means = self.metric.means(sliced(rows, part), centroids)
+            means = self.metric.means(rows.part(part), centroids)
             into.add(means, clusters, into.everyone[part], are_means=True)
 
 
