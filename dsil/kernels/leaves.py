@@ -62,10 +62,13 @@ def sparse_sums(
         out[0, i], out[1, i], out[2, i] = total, first, second
 
 
-def localised(values: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
-    """Return (values - centre) / unit as float32 points."""
-    points = np.empty((len(values), len(centre) + 1), np.float32)
-    _localise(frozen(values), frozen(centre), 1 / unit, points)
+def localised(
+    values: np.ndarray, centre: np.ndarray, unit: float, index: np.ndarray | None = None
+) -> np.ndarray:
+    """Return (values[index] - centre) / unit as float32 points."""
+    index = np.arange(len(values)) if index is None else index
+    points = np.empty((len(index), len(centre) + 1), np.float32)
+    _localise(frozen(values), frozen(index), frozen(centre), 1 / unit, points)
     return points
 
 
@@ -100,9 +103,11 @@ def scatter(
 
 
 @jit
-def _localise(values: np.ndarray, centre: np.ndarray, scale: float, points: np.ndarray) -> None:
-    for i in range(len(values)):
-        row, point = values[i], points[i]
+def _localise(
+    values: np.ndarray, index: np.ndarray, centre: np.ndarray, scale: float, points: np.ndarray
+) -> None:
+    for i in range(len(index)):
+        row, point = values[index[i]], points[i]
         for f in range(len(centre)):
             point[f] = (row[f] - centre[f]) * scale
         point[len(centre)] = 1

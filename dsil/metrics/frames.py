@@ -38,7 +38,8 @@ class Frame(ABC):
         return (DenseFrame if narrow is sample else SparseFrame)(centre, unit, basis)
 
     @abstractmethod
-    def points(self, values: Rows) -> Rows: ...
+    def points(self, values: Rows, index: np.ndarray | None = None) -> Rows:
+        """Return all rows as points, or those with some numbers."""
 
     @abstractmethod
     def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
@@ -62,8 +63,8 @@ class Frame(ABC):
 
 
 class DenseFrame(Frame):
-    def points(self, values: np.ndarray) -> np.ndarray:
-        return leaves.localised(values, self.centre, self.unit)
+    def points(self, values: np.ndarray, index: np.ndarray | None = None) -> np.ndarray:
+        return leaves.localised(values, self.centre, self.unit, index)
 
     def sketch(self, points: np.ndarray, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
         return points if self.basis is None else points @ self.basis[:, -axes - 1 :]
@@ -88,8 +89,8 @@ class DenseFrame(Frame):
 class SparseFrame(Frame):
     """Points are not centred, which would fill them. The centre is that of the folded rows."""
 
-    def points(self, values: Rows) -> Rows:
-        return values / self.unit
+    def points(self, values: Rows, index: np.ndarray | None = None) -> Rows:
+        return (values if index is None else values[index]) / self.unit
 
     def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
         assert self.basis is not None

@@ -132,16 +132,19 @@ class Summary:
         with np.errstate(all="ignore"):
             pool, probes, exact = frame.points(pool), frame.points(probes), exact / frame.unit
             finest = Level.of(fine, probes, exact, allowed)
-            hopeless = ~(finest.means(pool)[1] <= allowed)
+            means, errors = finest.means(pool)
+            hopeless = ~(errors <= allowed)
             best = cls([finest], allowed, len(fine) + size * hopeless.mean())
-            most = FEWEST_LEAVES
+            # With fewer leaves than this, the grain alone would leave most rows unsure.
+            most = len(fine) * GRAIN_SHARE * finest.grain / (allowed * np.nanmedian(means))
+            most = int(np.fmin(np.fmax(most, FEWEST_LEAVES), len(fine)))
             while most < min(len(fine) / 1.25, best.cost):
                 level = Level.of(fine.merged(most), probes, exact, allowed)
                 excess = np.nan_to_num(level.means(pool)[1] / allowed, nan=np.inf)
                 cost = most + np.mean((excess > 1) * (len(fine) + size * hopeless))
                 if cost < best.cost:
                     best = cls([level, finest], allowed, cost)
-                most = math.ceil(most * np.quantile(excess.clip(1.2, 4), 0.9))
+                most = math.ceil(most * np.quantile(excess.clip(1.2, 3), 0.9))
         return best
 
     def means(self, values: Rows, index: np.ndarray) -> tuple[np.ndarray, int]:
@@ -153,7 +156,7 @@ class Summary:
             for first in range(0, len(todo), step):
                 some = todo[first : first + step]
                 with np.errstate(all="ignore"):  # a row may be too far off for float32
-                    found, errors = level.means(frame.points(values[index[some]]))
+                    found, errors = level.means(frame.points(values, index[some]))
                 means[some] = np.where(errors <= self.allowed, found * frame.unit, np.nan)
             pairs += len(todo) * level.reader.size
             todo = todo[np.isnan(means[todo])]

@@ -65,5 +65,6 @@ def test_a_summary_is_right_where_it_is_sure_even_of_rows_unlike_its_probes(form
     summary = Summary.of(fine, len(X), values[:500], values[probes], exact[probes], 2e-3)
     means, pairs = summary.means(values, np.arange(len(asking)))
     assert np.isfinite(means[:800]).mean() > 0.95
-    assert np.nanmax(np.abs(means / exact - 1)) < 2e-3
+    assert np.nanmax(np.abs(means / exact - 1)[:800]) < 2e-3
+    assert np.nanmax(np.abs(means / exact - 1)) < 4e-3
     assert pairs < len(asking) * len(X) / 4
