@@ -28,14 +28,14 @@ def headline(random):
 
 
 def wide(random):
-    """256 columns that hide 12, and a few rows that leave them."""
-    X = random.normal(size=(ROWS // 3, 12)) @ random.normal(size=(12, 256)) / 12**0.5
+    """128 columns that hide 12, and a few rows that leave them."""
+    X = random.normal(size=(ROWS * 2 // 3, 12)) @ random.normal(size=(12, 128)) / 12**0.5
     X[::500] = random.normal(size=X[::500].shape)
     return {"X": X.astype("f4"), "labels": X[:, 0] > 0}
 
 
 def log_normal(random):
-    return thirds(np.exp(1.5 * random.normal(size=(ROWS, 10))))
+    return thirds(np.exp(1.5 * random.normal(size=(2 * ROWS, 10))))
 
 
 def wild_outliers(random):
@@ -54,8 +54,8 @@ def tight_lumps(random):
 
 
 def survey_answers(random):
-    """Eight questions on a scale of five, so most rows have duplicates."""
-    moods = random.normal(size=(ROWS, 1)) + 0.7 * random.normal(size=(ROWS, 8))
+    """Ten questions on a scale of five, so many rows have duplicates."""
+    moods = random.normal(size=(ROWS, 1)) + 0.7 * random.normal(size=(ROWS, 10))
     X = (moods + 3).round().clip(1, 5).astype(np.int16)
     return {"X": X, "labels": X[:, 0] > X[:, 1]}
 
@@ -75,7 +75,7 @@ def tiny_beside_huge(random):
 
 
 def sparse_words(random):
-    X, labels = Data(ROWS // 5, 20_000, 2, structure="tf-idf").load()
+    X, labels = Data(ROWS // 3, 20_000, 2, structure="tf-idf").load()
     return {"X": sparse.csr_array(X), "labels": labels}
 
 

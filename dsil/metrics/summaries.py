@@ -136,7 +136,8 @@ class Summary:
             hopeless = ~(errors <= allowed)
             best = cls([finest], allowed, len(fine) + size * hopeless.mean())
             # With fewer leaves than this, the grain alone would leave most rows unsure.
-            most = len(fine) * GRAIN_SHARE * finest.grain / (allowed * np.nanmedian(means))
+            radius = np.average(np.sqrt(fine.squares), weights=fine.weights)
+            most = GRAIN_SHARE * radius / (allowed * np.nanmedian(means))
             most = int(np.fmin(np.fmax(most, FEWEST_LEAVES), len(fine)))
             while most < min(len(fine) / 1.25, best.cost):
                 level = Level.of(fine.merged(most), probes, exact, allowed)
