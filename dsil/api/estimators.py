@@ -10,8 +10,6 @@ from dsil.errors import InputError, require
 
 Estimator: TypeAlias = Any
 """Anything with scikit-learn's interface, which is optional and has no types."""
-Steps: TypeAlias = list[tuple[str, Estimator]]
-"""A pipeline's transformers. A name is the prefix of the step's parameters."""
 
 ALIASES = {"p": "minkowski", "infinity": "chebyshev", "euclidean": None}
 """An estimator's default names no metric, so a matrix of distances still raises the question."""
@@ -23,14 +21,12 @@ AFFINITIES = {
 """The distances behind a spectral clustering's affinities, where they are not Euclidean."""
 
 
-def split(model: Estimator) -> tuple[Steps, Estimator]:
+def split(model: Estimator) -> tuple[list[Estimator], Estimator]:
     """Return the steps before the clusterer, through nested pipelines, and the clusterer."""
-    steps: Steps = []
-    model, prefix = getattr(model, "best_estimator_", model), ""
+    steps, model = [], getattr(model, "best_estimator_", model)
     while hasattr(model, "steps"):
-        *first, (last, model) = model.steps
-        steps += [(prefix + name, step) for name, step in first if hasattr(step, "fit")]
-        prefix += f"{last}__"
+        *first, (_, model) = model.steps
+        steps += [step for _, step in first if hasattr(step, "fit")]
     return steps, model
 
 
@@ -73,9 +69,7 @@ def fit_features(model: Estimator, X: object, y: object = None, **options: objec
     """Fit a clusterer or a pipeline in place, and return the features that the clusterer saw."""
     if not hasattr(model, "steps"):
         model.fit(X, y, **options)
-        if not hasattr(model, "best_estimator_"):
-            return X
-        return features_of(model, X)
+        return features_of(model, X)  # a search may have chosen a pipeline
     *first, (name, last) = model.steps
     prefix = f"{name}__"
     theirs = {key: value for key, value in options.items() if not key.startswith(prefix)}
@@ -87,12 +81,7 @@ def fit_features(model: Estimator, X: object, y: object = None, **options: objec
 
 def features_of(model: Estimator, X: object) -> object:
     """Return the features that a fitted pipeline hands to its clusterer."""
-    for name, step in split(model)[0]:
-        if not hasattr(step, "transform"):
-            raise InputError(
-                f"the step {name!r} cannot transform rows once it is fitted, so the features "
-                "that were clustered are gone. Pass is_fitted=False to fit it again"
-            )
+    for step in split(model)[0]:
         X = step.transform(X)
     return X
 

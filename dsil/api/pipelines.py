@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dsil.api.clusterers import read_whole
-from dsil.api.estimators import Steps, seeded_clone, weighing
+from dsil.api.estimators import Estimator, seeded_clone, weighing
 from dsil.api.options import DEFAULTS, Options
 from dsil.api.reading import Data
 from dsil.api.request import Request
@@ -24,7 +24,7 @@ STAND_IN = "dsil stand-in"
 
 @contextmanager
 def start(
-    request: Request, X: Any, steps: Steps, seed: int | None, held: Callable[[Data], int]
+    request: Request, X: Any, steps: list[Estimator], seed: int | None, held: Callable[[Data], int]
 ) -> Iterator[tuple[Data, Job, Runner]]:
     """Yield the data after some steps, a job whose rows are those to cluster, and the runner."""
     if not steps:
@@ -59,7 +59,7 @@ def start(
         if not kept.all():  # a row that is left out gets the values of another, which none reads
             features = features[(np.cumsum(kept) - 1).clip(0)]
         source = MemorySource(features, "the output of the pipeline's steps")
-        after = f"after {', '.join(type(step).__name__ for _, step in steps)}"
+        after = f"after {', '.join(type(step).__name__ for step in steps)}"
         said = f"{data.features or 'X'} {after}"
         data = replace(data, source=source, schema=None, features=said)
         job = request.candidate(data, None)
@@ -67,8 +67,10 @@ def start(
         yield data, replace(job, rows=points, client_bytes=held(data)), runner
 
 
-def _through(steps: Steps, X: object, seed: int | None, weights: np.ndarray | None) -> Rows:
-    for _, step in steps:
+def _through(
+    steps: list[Estimator], X: object, seed: int | None, weights: np.ndarray | None
+) -> Rows:
+    for step in steps:
         step = seeded_clone(step, seed)
         if hasattr(step, "fit_transform"):
             X = step.fit_transform(X, **weighing(step, weights))
@@ -90,9 +92,9 @@ def _is_text(X: Any) -> bool:
     return is_vector and isinstance(next(iter(X), None), str)
 
 
-def _chooses_columns(steps: Steps) -> bool:
+def _chooses_columns(steps: list[Estimator]) -> bool:
     """Tell whether steps may pick or encode columns. scikit-learn's others take only numbers."""
-    parts = [part for _, step in steps for part in (step, *step.get_params().values())]
+    parts = [part for step in steps for part in (step, *step.get_params().values())]
     return any(
         kind.__name__ in TAKE_ANY_COLUMNS or not kind.__module__.startswith("sklearn.")
         for kind in (type(part) for part in parts if hasattr(part, "fit"))

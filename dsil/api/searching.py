@@ -8,7 +8,6 @@ import numpy as np
 from dsil.api.estimators import (
     Estimator,
     features_of,
-    fit_features,
     labels_of,
     seeded_clone,
     split,
@@ -75,15 +74,12 @@ class SilhouetteScorer:
         sample_weight: np.ndarray | None = None,
     ) -> float:
         """Return the score of a fitted clusterer or pipeline on some rows."""
-        steps, clusterer = split(estimator)
+        clusterer, features = split(estimator)[1], features_of(estimator, X)
         keywords = with_own_metric(clusterer, self.keywords) | {"sample_weight": sample_weight}
-        if not all(hasattr(step, "transform") for _, step in steps):  # such as t-SNE
-            features = fit_features(estimator := seeded_clone(estimator, 0), X, y)
-            labels = labels_of(split(estimator)[1], features)
-        elif hasattr(clusterer, "predict"):
-            labels = clusterer.predict(features := features_of(estimator, X))
+        if hasattr(clusterer, "predict"):
+            labels = clusterer.predict(features)
         else:
-            features, clusterer = features_of(estimator, X), seeded_clone(clusterer, 0)
+            clusterer = seeded_clone(clusterer, 0)
             clusterer.fit(features, **weighing(clusterer, sample_weight))
             labels = labels_of(clusterer, features)
         try:
