@@ -55,6 +55,8 @@ class Array(Node):
 
     def _source(self) -> Source:
         values = self.lazy()
+        if type(values) is np.ndarray and values.dtype.isbuiltin == 1 and values.dtype != object:
+            return MemorySource(values, self.name)
         if is_dask(values) and is_sparse(values._meta):  # a plan needs the count of non-zeros
             values = values.compute()
         if is_sparse(values):
@@ -91,11 +93,13 @@ def from_array_like(values: Any, name: str) -> Node:
 
 
 def is_dask(values: Tensor) -> bool:
-    return is_a(values, "dask.array", "Array")
+    return not isinstance(values, np.ndarray) and is_a(values, "dask.array", "Array")
 
 
 def is_sparse(values: Tensor) -> bool:
-    return is_a(values, "scipy.sparse", "sparray", "spmatrix")
+    return not isinstance(values, np.ndarray) and is_a(
+        values, "scipy.sparse", "sparray", "spmatrix"
+    )
 
 
 def canonical(matrix: Tensor) -> Rows:

@@ -2,6 +2,9 @@
 
 from pkgutil import resolve_name
 
+import numpy as np
+
+from dsil.inputs.arrays import Array
 from dsil.inputs.nodes import Node, is_a
 
 READERS = {
@@ -26,5 +29,7 @@ READERS = {
 
 
 def as_node(value: object, name: str) -> Node:
+    if type(value) is np.ndarray:
+        return Array(value, name)
     readers = (reader for classes, reader in READERS.items() if is_a(value, *classes))
     return resolve_name(f"dsil.inputs.{next(readers, 'arrays:from_array_like')}")(value, name)

@@ -86,7 +86,8 @@ def check_length(length: int, node: Node, shape: tuple[int, int], features: Node
 
 def _check_order(node: Node, features: Node) -> None:
     """Refuse to pair by position two inputs whose own ids show that their rows differ."""
-    if _same_rows(node, features):
+    bare = node.parent is None and not node.dims
+    if bare or _same_rows(node, features):
         return
     doubt = None
     for our_name, ours, their_name, theirs in _keys(node, features):

@@ -23,6 +23,8 @@ CHUNK_BYTES = 2**24
 
 def grid_of(features: Node, companions: Sequence[Node]) -> Grid | None:
     """Return the cells that the features lie on, or None where they are rows already."""
+    if isinstance(features, Array) and len(features.shape) < 3 and not features.dims:
+        return None
     members = [features / name for name in features.variables()] or [features]
     main = max(
         (m for m in members if isinstance(m, Array)), key=lambda m: len(m.shape), default=None

@@ -79,6 +79,8 @@ class Selector:
 
     def from_array(self, source: Source, node: Node) -> Selection:
         found = node.headings()
+        if all(given is None for given in (found, self.columns, self.exclude, self.like)):
+            return Selection(source)
         named = found is not None and len(found) == source.shape[1] and found.dtype.kind in "OSUT"
         headings = texts(found) if named else []
         if self.like is not None and any(field.levels for field in self.like.fields):

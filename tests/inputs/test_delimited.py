@@ -37,6 +37,7 @@ def file(tmp_path):
         "\ufeff" + SEMICOLONS.replace("\n", "\r\n"),
         "Customers, by kind\n\n" + SEMICOLONS,
         "Customers,,\n,,\n" + CLEAN,
+        CLEAN.replace("-", "\u2212"),
         "sep=;\n" + SEMICOLONS,
         'x,y,kind\n"1,5",2,a\n"-0,25",4,b\n"3,125",6,a',
     ],
@@ -238,6 +239,7 @@ def test_workbooks(tmp_path):
         frame.to_excel(book, sheet_name="Q1", index=False, startrow=2, startcol=7)
         book.sheets["Q1"].write(0, 0, "Customers, first quarter")
         book.book.add_worksheet("Empty")
+        book.book.add_worksheet("Notes").write(0, 0, "From the shops")
     for given in path, path / "Q1":
         inputs = load(given, [path / "kind"])
         assert_holds(inputs.source, X)

@@ -206,7 +206,7 @@ class Delimited(Table):
         cells = self._cells[name]
         with suppress(pa.ArrowInvalid):
             return self._plain_numbers(cells)
-        values = _without_gaps(cells)
+        values = pc.replace_substring(_without_gaps(cells), "\N{MINUS SIGN}", "-")
         if values.null_count == len(values):
             return None
         if _all_match(values, "(?i)true|false"):

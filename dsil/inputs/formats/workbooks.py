@@ -3,8 +3,8 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from zipfile import ZipFile
 
@@ -12,14 +12,14 @@ from dsil.errors import InputError, require
 from dsil.inputs.formats.delimited import Delimited
 from dsil.inputs.formats.text import MAX_BYTES
 from dsil.inputs.location import Location
-from dsil.inputs.nodes import Node
+from dsil.inputs.nodes import Node, not_there
 from dsil.inputs.settings import require_room, require_size
 
 calamine = require("python_calamine", "excel")
 
 
 class Workbook(Node):
-    """Named sheets. One that alone holds anything needs no name."""
+    """Named sheets. One that alone holds numbers needs no name."""
 
     def __init__(self, location: Location) -> None:
         self.name, self._tables = repr(location), dict[str, Node]()
@@ -44,18 +44,23 @@ class Workbook(Node):
         return self._tables[name]
 
     def sole(self) -> Node:
-        return self if self._only is None else self / self._only
+        names = self.names()
+        tables = list(filter(self._has_numbers, names)) if len(names) > 1 else names
+        if len(tables) != 1:
+            raise self._holds_several(example=0)
+        return self / tables[0]
 
     def __truediv__(self, path: str) -> Node:
-        named = not path or self.spelled(path.partition("/")[0]) or self._only is None
-        return super().__truediv__(path) if named else self.sole() / path
+        if not path or self.spelled(path.partition("/")[0]):
+            return super().__truediv__(path)
+        with suppress(InputError):  # it may be a column of the one table
+            return self.sole() / path
+        raise not_there(path, self.sole() if len(self.names()) == 1 else self)
 
-    @cached_property
-    def _only(self) -> str | None:
-        names = self.names()
-        if len(names) > 1:
-            names = list(islice((name for name in names if next(self._rows(name), None)), 2))
-        return names[0] if len(names) == 1 else None
+    def _has_numbers(self, name: str) -> bool:
+        """Tell a table from an empty sheet, or from one of notes."""
+        rows = islice(self._rows(name), 200)
+        return sum(any(isinstance(cell, int | float) for cell in row) for row in rows) > 1
 
     def _rows(self, name: str) -> Iterator[list[object]]:
         with self._reading():
