@@ -1,5 +1,7 @@
 """Arrays of NumPy, SciPy and Dask: the shapes and types that are accepted."""
 
+import math
+from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
@@ -15,19 +17,39 @@ from dsil.labels import Values, is_missing
 Tensor = Any
 """An array of any library and any number of dimensions."""
 
+CHUNK_BYTES = 2**24
 CF_ATTRIBUTES = {"scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "dtype"}
 
 
 class Array(Node):
     """An array in memory, mapped, sparse or in Dask. A subclass reads those that are stored."""
 
+    tiles: tuple[int, ...] | None = None
+    """The shape of the chunks that are decoded whole, of an array in a file."""
+
     def __init__(self, values: Tensor, name: str) -> None:
         self.values, self.name = values, name
         self.shape: tuple[int, ...] = values.shape
 
-    def lazy(self) -> Tensor:
-        """Return the values as an array that can be transposed and reshaped without a read."""
-        return self.values
+    def lazy(self, chunks: tuple[int, ...] | None = None) -> Tensor:
+        """Return the values without reading them: if they are not in memory, in these `chunks`."""
+        return self.values.rechunk(chunks) if chunks and is_dask(self.values) else self.values
+
+    def runs(self, cells: Sequence[int], share: int = 1) -> tuple[int, ...]:
+        """Return the shape of chunks that are runs of whole cells, in the order of these axes.
+
+        A chunk takes a `share`th of `CHUNK_BYTES`, or up to four times that to match the tiles.
+        """
+        chunks, tiles = list(self.shape), self.tiles or (1,) * len(self.shape)
+        width = math.prod(size for axis, size in enumerate(chunks) if axis not in cells)
+        room = max(1, CHUNK_BYTES // (share * max(1, width) * self.values.dtype.itemsize))
+        for axis in reversed(cells):
+            size, tile = self.shape[axis], tiles[axis]
+            if room < size:
+                part = math.ceil(tile / math.ceil(tile / max(1, 4 * room)))
+                chunks[axis] = room // tile * tile or part
+            room = room // size if room >= size else 0
+        return tuple(chunks)
 
     def read(self) -> np.ndarray:
         values = self.values.compute() if is_dask(self.values) else self.values

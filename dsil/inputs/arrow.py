@@ -83,8 +83,9 @@ def is_text(kind: pa.DataType) -> bool:
 def as_categories(chunks: Iterable[pa.Array]) -> Values:
     """Return text as a Categorical in natural order, which takes no Python object per row."""
     require("pandas", "tables")
-    encoded = [chunk.cast(pa.large_string()).dictionary_encode() for chunk in chunks]
     kind = pa.dictionary(pa.int32(), pa.large_string())
+    plain = (c if pa.types.is_dictionary(c.type) else c.cast(pa.large_string()) for c in chunks)
+    encoded = [chunk.dictionary_encode().cast(kind) for chunk in plain]
     values = pa.chunked_array(encoded, kind).to_pandas().array
     return values.reorder_categories(sorted(values.categories, key=natural))
 

@@ -50,13 +50,6 @@ class Field:
         sparse = is_sparse(sample) and width > 100 and sample.nnz < n * width / 10
         return cls(name, "number", dtype, width, sparse)
 
-    @classmethod
-    def of_categories(cls, name: str, values: Values) -> "Field":
-        if not isinstance(values, np.ndarray) and values.ordered:  # unused levels have ranks too
-            return cls(name, "ordered", np.dtype(float), levels=tuple(texts(values.categories)))
-        levels = texts(encode(values, fractions=True).names)
-        return cls(name, "category", np.dtype(float), levels=tuple(levels))
-
     def convert(self, values: "Values | Rows") -> Rows:
         """Return some rows of the column as numbers, with NaN for gaps."""
         if self.levels is not None:

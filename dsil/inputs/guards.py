@@ -105,7 +105,8 @@ def refuse_distances(source: Source) -> None:
     block = source.take(rows)[:, rows]
     block = (block.toarray() if is_sparse(block) else block).astype(float)
     noise = 1e-3 * np.abs(block).max()
-    if block.min() > -noise and np.allclose(block, block.T - np.diag(block.diagonal()), 0, noise):
+    distances = -np.inf < -noise < block.min()
+    if distances and np.allclose(block, block.T - np.diag(block.diagonal()), 0, noise):
         raise InputError(
             f"{source.name} is square and symmetric, with zeros on its diagonal. If it holds "
             "distances, say metric='precomputed' (--metric precomputed); if its rows are points, "

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import numpy as np
+
 from dsil.errors import InputError
-from dsil.inputs.arrays import Array, decoded, is_encoded
+from dsil.inputs.arrays import Array, Tensor, decoded, is_encoded
 from dsil.inputs.frames import PandasTable
 from dsil.inputs.nodes import Index, Node, listing, option
 from dsil.inputs.objects import as_node
@@ -42,18 +44,32 @@ class Dataset(Members):
 class Labelled(Array):
     """An xarray array, decoded. Its coordinates can be named as labels."""
 
-    def __init__(self, array: "xr.DataArray", name: str) -> None:
+    def __init__(self, array: "xr.DataArray | xr.Variable", name: str) -> None:
         import xarray
 
-        self._array = array = xarray.DataArray(array) if not hasattr(array, "coords") else array
-        self.key, self.dims = str(array.name or ""), tuple(map(str, array.dims))
-        if array.ndim > 1 and array.chunks is None and not array.variable._in_memory:
-            array = _chunked(array)
-        attrs = dict(array.attrs)
+        self._array = array if isinstance(array, xarray.DataArray) else xarray.DataArray(array)
+        super().__init__(self._array, name)
+        self.key, self.dims = str(self._array.name or ""), tuple(map(str, array.dims))
+        self._in_file = array.chunks is None and not self._array.variable._in_memory
+        if self._in_file and (tiles := array.encoding.get("preferred_chunks")):
+            self.tiles = tuple(tiles.get(dim, 1) for dim in array.dims)
+
+    def lazy(self, chunks: tuple[int, ...] | None = None) -> Tensor:
+        if not self._in_file:
+            return Array(self._decoded(self._array.data), self.name).lazy(chunks)
+        sizes = dict(zip(self._array.dims, chunks or self.runs([0]), strict=True))
+        return self._decoded(self._array.chunk(sizes, token=uuid4().hex).data)
+
+    def read(self) -> np.ndarray:
+        return Array(self._decoded(self._array.data), self.name).read()
+
+    def _decoded(self, values: Tensor) -> Tensor:
+        attrs = dict(self._array.attrs)
         if attrs.get("nodata") is not None:  # as GDAL's tools call it
             attrs.setdefault("missing_value", attrs["nodata"])
-        encoded = is_encoded(attrs) and array.dtype.kind in "iuf"
-        super().__init__(decoded(array.data, attrs) if encoded else array.data, name)
+        return (
+            decoded(values, attrs) if is_encoded(attrs) and values.dtype.kind in "iuf" else values
+        )
 
     def names(self) -> list[str]:
         return list(map(str, self._array.coords))
@@ -113,16 +129,6 @@ class Annotated(Node):
 
 class AnnData(Annotated, Members):
     pass
-
-
-def _chunked(array: "xr.DataArray") -> "xr.DataArray":
-    """Return an array that is still in its file as a Dask array, in multiples of its own chunks."""
-    from dask.array.core import normalize_chunks
-
-    own = array.encoding.get("preferred_chunks") or {}
-    stored = tuple(own.get(dim, size) for dim, size in array.sizes.items()) if own else None
-    chunks = normalize_chunks("16MB", array.shape, dtype=array.dtype, previous_chunks=stored)
-    return array.chunk(dict(zip(array.dims, chunks, strict=True)), token=uuid4().hex)
 
 
 def from_anndata(value: Any, name: str) -> Node:

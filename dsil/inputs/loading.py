@@ -99,7 +99,7 @@ def load(
         entries += [("groups", groups)] * (groups is not None)
         count = len(entries)
         entries += [("weights", weights)] * (weights is not None)
-        nodes = [_companion(entry, role, features, files) for role, entry in entries]
+        nodes = [_companion(entry, role, features, files, id) for role, entry in entries]
         id_column = None if id is None else _id_column(id, features, nodes)
         reserved = [node.key for node in (*nodes, id_column) if node and node.parent is features]
         if grid := rasters.grid_of(features, nodes):
@@ -187,7 +187,7 @@ def _never_repeats(head: Values) -> bool:
     return head.ndim != 1 or len(set(texts(head))) == len(head)
 
 
-def _companion(entry: object, role: str, features: Node, files: Files) -> Node:
+def _companion(entry: object, role: str, features: Node, files: Files, id: str | None) -> Node:
     """Open labels or weights. A name beside the features wins over a file of that name."""
     node: Node | None
     if not isinstance(entry, str | PathLike):
@@ -208,7 +208,7 @@ def _companion(entry: object, role: str, features: Node, files: Files) -> Node:
                     "and has no named columns. Give the values, or the table that holds both"
                 ) from None
             raise
-    return node.only_column() if isinstance(node, Table) else node
+    return node.only_column(id) if isinstance(node, Table) else node
 
 
 def _weights(node: Node) -> np.ndarray:
@@ -256,7 +256,5 @@ def _select(
 
 
 def _holds_text(array: Array) -> bool:
-    values = array.values
-    return (
-        isinstance(values, np.ndarray) and values.ndim == 2 and unboxed(values).dtype.kind in "OSUT"
-    )
+    is_text = len(array.shape) == 2 and array.values.dtype.kind in "OSUT"
+    return is_text and unboxed(array.read()).dtype.kind in "OSUT"

@@ -18,8 +18,6 @@ from dsil.labels import Values
 BAND_NAMES = {"band", "bands", "channel", "channels", "variable", "feature", "features"}
 """What the dimension of the features is called, for when no labels show which it is."""
 
-CHUNK_BYTES = 2**24
-
 
 def grid_of(features: Node, companions: Sequence[Node]) -> Grid | None:
     """Return the cells that the features lie on, or None where they are rows already."""
@@ -85,8 +83,10 @@ def values_on(grid: Grid, node: Node, features: Node) -> Node:
 class Flat(Array):
     """An array with a row per cell, and a column for each value in a cell."""
 
-    def __init__(self, array: Array, grid: Grid) -> None:
-        values = _cells_first(array.lazy(), array.dims, grid) if array.dims else array.lazy()
+    def __init__(self, array: Array, grid: Grid, share: int = 1) -> None:
+        cells = [array.dims.index(dim) if array.dims else i for i, dim in enumerate(grid.dims)]
+        values = array.lazy(array.runs(cells, share))
+        values = _cells_first(values, array.dims, grid) if array.dims else values
         super().__init__(_rows(values, len(grid.shape)), array.name)
         bands = [dim for dim in array.dims if dim not in grid.dims]
         self._headings = array.coordinate(bands[0]) if len(bands) == 1 else None
@@ -104,7 +104,7 @@ class Bands(Table):
         self._columns = {}
         for name, array in self._arrays.items():
             if isinstance(array, Array) and set(grid.dims) <= set(array.dims):
-                rows = Flat(array, grid).values
+                rows = Flat(array, grid, len(self._arrays)).values
                 self._columns[name] = rows[:, 0] if len(array.dims) == len(grid.dims) else rows
 
     def names(self) -> list[str]:
@@ -130,7 +130,7 @@ class Bands(Table):
         import dask.array as da
 
         stacked = da.concatenate([da.asarray(part).reshape(len(part), -1) for part in columns], 1)
-        return Array(_rows(stacked.astype(row_type(fields)[1]), 1), self.name).source()
+        return Array(stacked.astype(row_type(fields)[1]).rechunk({1: -1}), self.name).source()
 
     def _read(self, name: str, rows: int | None) -> np.ndarray:
         if name not in self._columns:  # it does not lie on the grid, so no cell has a value
@@ -159,16 +159,13 @@ def _cells_first(values: Tensor, dims: tuple[str, ...], grid: Grid) -> Tensor:
 
 
 def _rows(values: Tensor, leading: int) -> Tensor:
-    """Make the leading dimensions one of rows, and the others one of columns."""
+    """Make the leading dimensions one of rows, and the others one of columns.
+
+    Each chunk of a Dask array must be a run of whole rows.
+    """
     width = math.prod(values.shape[leading:])
     if not is_dask(values):
         return values.reshape(math.prod(values.shape[:leading]), width)
     import dask.array as da
 
-    # Chunks are cut so that each is a run of whole rows.
-    chunks, room = list(values.shape), max(1, CHUNK_BYTES // (width * values.dtype.itemsize))
-    for axis in reversed(range(leading)):
-        chunks[axis] = max(1, min(room, chunks[axis]))
-        room //= values.shape[axis]
-    blocks = values.rechunk(tuple(chunks)).blocks.ravel()
-    return da.concatenate([block.reshape(-1, width) for block in blocks])
+    return da.concatenate([block.reshape(-1, width) for block in values.blocks.ravel()])

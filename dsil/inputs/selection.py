@@ -112,9 +112,7 @@ class Selector:
         asked = self.every or self.columns is not None
         field = table.field(name)
         if field is None and self.categories and _is_categorical(table.head(name)):
-            if not asked and _is_text_id(table, name):
-                return None
-            field = Field.of_categories(name, table.categories(name))
+            field = _categories(table, name, asked)
         if field is None and asked:
             raise InputError(
                 f"column {name!r} of {table.name} does not hold numbers, so it cannot be a "
@@ -129,7 +127,8 @@ class Selector:
         """Return the fields that are no copy of the labels; stop at one that may be no feature."""
         named = self.columns is not None
         heads = [(key, values, texts(values[:HEAD])) for key, values in companions]
-        fields = [field for field in fields if not _is_copy(table, field, heads, named)]
+        trusted = named or not self.guarded
+        fields = [field for field in fields if not _is_copy(table, field, heads, trusted)]
         vectors = [field.name for field in fields if field.width is not None]
         if vectors and len(fields) > 1 and not named:
             others = [field.name for field in fields if field.name != vectors[0]]
@@ -137,7 +136,7 @@ class Selector:
                 f"{table.name} has vectors in {vectors[0]!r}, and also {listing(others)}. Say "
                 f"which are the features, as with {option('columns', vectors[0])}"
             )
-        for field in fields if self.guarded and not named else ():
+        for field in () if trusted else fields:
             if field.kind == "number" and field.width is None:
                 _refuse_id(table, field.name)
         return fields
@@ -167,18 +166,22 @@ def _is_categorical(head: Values) -> bool:
     return head.dtype == object and all(np.isscalar(c) or not text(c) for c in head.tolist())
 
 
-def _is_text_id(table: Table, name: str) -> bool:
-    """A text that never repeats says nothing about likeness. One that seldom does may be an id."""
+def _categories(table: Table, name: str, asked: bool) -> Field | None:
+    """Return text as a feature. Unless asked for, one that never repeats is left out as an id."""
     head = table.head(name)
-    if getattr(head, "ordered", False):
-        return False
-    if len(set(texts(head))) == HEAD:
-        return True
-    labels = encode(table.categories(name), fractions=True)
-    distinct, filled = len(labels.names), int(np.count_nonzero(labels.codes >= 0))
-    if filled >= 20 and filled > distinct > filled / 2:
+    trusted = asked or getattr(head, "ordered", False)
+    if not trusted and len(set(texts(head))) == HEAD:
+        return None
+    values = table.categories(name)
+    if not isinstance(values, np.ndarray) and values.ordered:  # unused levels have ranks too
+        return Field(name, "ordered", np.dtype(float), levels=tuple(texts(values.categories)))
+    labels = encode(values, fractions=True)
+    distinct, filled = len(labels.names), np.count_nonzero(labels.codes >= 0)
+    if not trusted and distinct == filled and (filled >= 10 or guards.named_like_id(name)):
+        return None
+    if not trusted and filled >= 20 and distinct > filled / 2:
         raise _like_an_id(table, name, "most of its texts are distinct")
-    return distinct == filled and (filled >= 10 or guards.named_like_id(name))
+    return Field(name, "category", np.dtype(float), levels=tuple(texts(labels.names)))
 
 
 def _is_empty(table: Table, name: str) -> bool:
@@ -187,9 +190,12 @@ def _is_empty(table: Table, name: str) -> bool:
 
 
 def _is_copy(
-    table: Table, field: Field, companions: Sequence[tuple[str, Values, list[str]]], named: bool
+    table: Table, field: Field, companions: Sequence[tuple[str, Values, list[str]]], trusted: bool
 ) -> bool:
-    """Tell whether a column holds the labels or the weights, though they were given apart."""
+    """Tell whether a column holds the labels or the weights, though they were given apart.
+
+    A `trusted` column does so only if it has their name too.
+    """
     if field.width is not None or not companions:
         return False
     head = table.head(field.name)
@@ -197,7 +203,7 @@ def _is_copy(
     for key, values, words in companions:
         namesake = match(key, [field.name]) is not None
         if (
-            (named and not namesake)
+            (trusted and not namesake)
             or start != words[: len(start)]
             or texts(head) != words[: len(head)]
         ):

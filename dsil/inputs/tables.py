@@ -70,8 +70,10 @@ class Table(Node):
     def row_table(self) -> Node:
         return self
 
-    def only_column(self) -> Node:
-        names = [name for name in self.names() if name not in self.index_names]
+    def only_column(self, id: str | None = None) -> Node:
+        """Return the one column that holds no ids."""
+        ids = {*self.index_names, id and self.spelled(id)}
+        names = [name for name in self.names() if name not in ids]
         if len(names) != 1:
             raise self._holds_several()
         return Column(self, names[0])

@@ -1,3 +1,5 @@
+from pathlib import PureWindowsPath
+
 import fsspec
 import numpy as np
 import pandas as pd
@@ -75,3 +77,13 @@ def test_credentials_stay_out_of_messages():
 def test_passing_storage_errors_are_not_the_users_fault():
     with pytest.raises(ConnectionError), reading(Location("s3://bucket/a.zarr")):
         raise TimeoutError
+
+
+def test_a_windows_path_splits_into_its_folders(monkeypatch):
+    class OnWindows(PureWindowsPath):
+        expanduser = absolute = lambda self: self
+
+    monkeypatch.setattr("dsil.inputs.location.Path", OnWindows)
+    inside = Location.of(r"C:\data\cells.h5ad/obsm\X_pca", links=True)
+    assert inside.parents()[1].url == "C:/data/cells.h5ad"
+    assert inside.parents()[1].name == "cells.h5ad"

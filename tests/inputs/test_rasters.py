@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 import zarr
 
-from dsil.inputs import load, rasters
+from dsil.inputs import arrays, load
 from tests.inputs.checks import X, Y, assert_holds, assert_refused, labels_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -23,7 +23,7 @@ def assert_raster(inputs, expected=X, dims=("y", "x")):
 @pytest.mark.parametrize("cells", [(6, 10), (3, 4, 5)])
 @pytest.mark.parametrize("kind", ["numpy", "dask", "zarr", "npy"])
 def test_any_number_of_leading_dimensions(tmp_path, monkeypatch, kind, cells):
-    monkeypatch.setattr(rasters, "CHUNK_BYTES", 12 * 32)
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", 12 * 32)
 
     def stored(values, name):
         if kind == "zarr":
@@ -100,3 +100,12 @@ def test_geotiff(tmp_path):
     inputs = load(tmp_path / "a.tif", [tmp_path / "b.tif"], columns="0:3")
     assert_raster(inputs, np.where(X < 1, X, np.nan)[:, :3])
     assert not inputs.source.resident
+
+
+@pytest.mark.parametrize("room", [50, 20, 5, 1])
+def test_a_stored_raster_is_read_in_runs_that_match_its_tiles(tmp_path, monkeypatch, room):
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", room * 32)
+    IMAGE.rename("X").to_zarr(tmp_path / "a.zarr", encoding={"X": {"chunks": (1, 4, 5)}})
+    inputs = load(tmp_path / "a.zarr/X", [CLASSES])
+    assert_raster(inputs)
+    assert inputs.source.edges[1] <= max(4 * room, 10)

@@ -122,6 +122,7 @@ def test_join_by_id(table):
 
     inputs = load(features, [labels(other)], id="key")
     assert (labels_of(inputs), inputs.ids.tolist()) == (Y.tolist(), IDS)
+    assert labels_of(load(features, [table(other, "whole")], id="key")) == Y.tolist()
     assert_refused("is not in", features, labels(other[1:]), id="key")
     assert_refused("repeated", features, labels(pd.concat([other, other[:1]])), id="key")
 
@@ -218,6 +219,11 @@ def test_tuples_are_labels_and_polars_categories_have_no_order():
     assert labels_of(load(X[:2], [pd.Series([(1, 2), (3, 4)])])) == ["(1, 2)", "(3, 4)"]
     inputs = load(X[:2], [pl.Series(["10", "2"], dtype=pl.Categorical)])
     assert list(inputs.labels[0].categories) == ["2", "10"]
+
+
+def test_distances_that_equal_the_labels_stay():
+    matrix = pd.DataFrame([[0, 0, 1], [0, 0, 1], [1, 1, 0]])
+    assert load(matrix, [[0, 0, 1]], precomputed=True).source.shape == (3, 3)
 
 
 def test_a_mask_chooses_columns():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from dsil.inputs.fields import HEAD, Field, as_numbers, row_type, side_by_side
 from dsil.inputs.location import Location
 from dsil.inputs.nodes import Index
 from dsil.inputs.source import Rows, Source, stack
+from dsil.labels import Values
 
 pq = require("pyarrow.parquet", "tables")
 
@@ -47,22 +49,31 @@ class Part:
             return schema, [len(batch) for batch in self._ipc(file, [narrowest], None)], None
 
     def batches(
-        self, names: Sequence[str], step: int, group: int | None = None, *, at_once: bool = False
+        self,
+        names: Sequence[str],
+        step: int,
+        group: int | None = None,
+        *,
+        at_once: bool = False,
+        coded: Sequence[str] = (),
     ) -> Iterator[dict[str, pa.Array]]:
-        """Yield columns, `step` rows at a time. `at_once` fetches a group in one request."""
-        stored, groups = (
-            [name for name in names if name not in self.keys],
-            None if group is None else [group],
-        )
+        """Yield columns, at most `step` rows at a time.
+
+        `at_once` fetches a group in one request. Text in the `coded` columns may come as codes.
+        """
+        stored = [name for name in names if name not in self.keys]
+        groups = None if group is None else [group]
         with self._opened() as file:
             if self.is_ipc:
                 whole = self._ipc(file, stored, groups)
-                batches = (
-                    batch[i : i + step] for batch in whole for i in range(0, len(batch), step)
-                )
+                batches = (b[i : i + step] for b in whole for i in range(0, len(b), step))
             else:  # Without a buffer, Arrow reads a row group's whole column at once.
-                buffer = 2**16 if self.location.is_local else 2**20
-                reader = pq.ParquetFile(file, buffer_size=buffer, pre_buffer=at_once)
+                reader = pq.ParquetFile(
+                    file,
+                    read_dictionary=[name for name in coded if name in stored],
+                    buffer_size=2**16 if self.location.is_local else 2**20,
+                    pre_buffer=at_once,
+                )
                 batches = reader.iter_batches(step, groups, stored, use_threads=False)
             for batch in batches:
                 yield {
@@ -119,11 +130,16 @@ class Dataset(ArrowTable):
         super().__init__(pa.concat_tables(head), name)
 
     def chunks(self, name: str) -> Iterator[pa.Array]:
+        kind = self._table[name].type
         for part in self._parts:
-            for batch in part.batches(
-                [name], 8 * HEAD if self._table[name].type.num_fields else 2**16
-            ):
-                yield batch[name].cast(self._table[name].type)
+            for batch in part.batches([name], 8 * HEAD if kind.num_fields else 2**16):
+                yield batch[name].cast(kind)
+
+    def categories(self, name: str, *, as_labels: bool = False) -> Values:
+        if not is_text(self._table[name].type):
+            return self.column(name)
+        batches = (part.batches([name], 2**18, coded=[name]) for part in self._parts)
+        return as_categories(batch[name] for batch in chain.from_iterable(batches))
 
     def index(self) -> "Index | None":
         # pandas stores evenly spaced row numbers as a note, not as a column.
@@ -140,6 +156,8 @@ class Dataset(ArrowTable):
             return super().field(name)  # the whole column shows which row is at fault
         if sample is None:
             return None
+        if sample.shape[1:] == (0,):  # no vector has come yet
+            return super().field(name)
         return Field.of_numbers(name, sample, sample.dtype.kind != "f" and self._has_nulls(name))
 
     def rows(self, fields: Sequence[Field]) -> Source:
@@ -187,12 +205,12 @@ class DatasetSource(Source):
     def scan(self, start: int, stop: int, step: int) -> Iterator[Rows]:
         step = max(1, min(step, BATCH_BYTES // self.row_bytes))
         names = [field.name for field in self._fields]
+        coded = [field.name for field in self._fields if field.levels]
         for i in np.flatnonzero((self.edges[1:] > start) & (self.edges[:-1] < stop)):
             (part, group), row = self._groups[i], int(self.edges[i])
-            small = bool((self.edges[i + 1] - row) * self.row_bytes <= 4 * BATCH_BYTES)
-            for batch in part.batches(
-                names, step, group, at_once=small and not part.location.is_local
-            ):
+            size = int(self.edges[i + 1] - row) * self.row_bytes
+            at_once = size <= 4 * BATCH_BYTES and not part.location.is_local
+            for batch in part.batches(names, step, group, at_once=at_once, coded=coded):
                 first, last = max(row, start), min(row + len(batch[names[0]]), stop)
                 if first < last:
                     cut = slice(first - row, last - row)
@@ -202,12 +220,8 @@ class DatasetSource(Source):
                     break
 
     def _numbers(self, field: Field, column: pa.Array, first_row: int) -> Rows:
-        if pa.types.is_null(column.type):
-            column = (
-                column.cast(pa.float64())
-                if field.width is None
-                else column.cast(pa.list_(pa.float64()))
-            )
+        if pa.types.is_null(column.type):  # a file in which it is empty
+            column = column.cast(pa.float64() if field.width is None else pa.list_(pa.float64()))
         if field.levels is not None and is_text(column.type):
             return field.convert(as_categories([column]))
         return field.convert(to_numpy(column, f"{self.name}/{field.name}", field.width, first_row))

@@ -59,7 +59,7 @@ class StoredArray(Array):
 
     def __init__(self, array: Stored) -> None:
         super().__init__(array, array.name)
-        self.dims = array.dims
+        self.dims, self.tiles = array.dims, array.chunks
         self._encoded = bool(self.dims) and array.dtype.kind in "iuf" and is_encoded(array.attrs)
 
     def coordinate(self, dim: str) -> "Index | None":
@@ -71,11 +71,11 @@ class StoredArray(Array):
         self.values.require_chunks(values)
         return decoded(values, self.values.attrs) if self._encoded else values
 
-    def lazy(self) -> Tensor:
+    def lazy(self, chunks: tuple[int, ...] | None = None) -> Tensor:
         if self.values.resident:
             return self.read()
         self.values.require_chunks()
-        values = as_dask(self.values, "16MB")
+        values = as_dask(self.values, chunks or self.runs([0]))
         return decoded(values, self.values.attrs) if self._encoded else values
 
     def _source(self) -> Source:
@@ -118,7 +118,7 @@ class StoredSource(Source):
         chunks = self._array.chunks
         if chunks is None or chunks[1] >= self.shape[1] or not self._array.picks_rows:
             return None
-        return as_dask(self._array).astype(self.dtype)
+        return as_dask(self._array, chunks).astype(self.dtype)
 
 
 class StoredCsr(Source):
@@ -137,13 +137,9 @@ class StoredCsr(Source):
         return canonical(rows)
 
 
-def as_dask(array: Stored, size: str | None = None) -> Tensor:
-    """Return an array in its own chunks, or in as many of them together as make up `size`."""
+def as_dask(array: Stored, chunks: tuple[int, ...]) -> Tensor:
     import dask.array as da
 
-    chunks = array.chunks
-    if size is not None:
-        chunks = da.core.normalize_chunks(size, array.shape, None, array.dtype, array.chunks)
     # A fresh name, because a key that outlived a rewrite of the store would serve old values.
     meta = np.empty((0,) * array.ndim, array.dtype)
     return da.from_array(array, chunks, name=False, meta=meta, fancy=False)
