@@ -72,7 +72,7 @@ class Scorer(ABC, Generic[Members]):
             return self._precisely(members, raw, found)
         parts = []
         for rows, clusters in self.question.windows(raw.codes):
-            some = replace(raw.part(rows), codes=raw.codes[rows] - clusters.start)
+            some = replace(raw.part(rows.start, rows.stop), codes=raw.codes[rows] - clusters.start)
             a, b, neighbor, _, pairs = self.window(clusters)._precisely(
                 cast(Members, members.window(clusters)), some, [part.of(rows) for part in found]
             )

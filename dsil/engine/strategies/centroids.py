@@ -62,9 +62,8 @@ class FromCentroids(Scorer[Layout]):
         )
         step = max(2, TABLE_CELLS // 4 // len(clusters) // 32) * 32
         for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            means = self.metric.means(rows.part(part), centroids)
-            into.add(means, clusters, into.everyone[part], are_means=True)
+            means = self.metric.means(rows.part(start, start + step), centroids)
+            into.add(means, clusters, into.everyone[start : start + step], are_means=True)
 
 
 def _centroids(metric: Metric, batch: Batch) -> Centroids:
