@@ -30,6 +30,7 @@ class PandasTable(Table):
     def __init__(self, frame: "pd.DataFrame", name: str) -> None:
         self._frame, self.name = frame, name
         self._positions = _positions(frame.columns)
+        self._views: dict[str, np.ndarray] = {}  # pandas is slow to hand out a column
         self.index_names = [column for column in self._positions if column in INDEX_NAMES]
         if frame.index.name is not None and str(frame.index.name) not in self._positions:
             self.index_names.append(str(frame.index.name))
@@ -38,9 +39,16 @@ class PandasTable(Table):
         return list(dict.fromkeys([*self.index_names, *self._positions]))
 
     def column(self, name: str) -> Values:
-        return _values(self._series(name), f"{self.name}/{name}")
+        if name in self._views:
+            return self._views[name]
+        values = _values(series := self._series(name), f"{self.name}/{name}")
+        if type(values) is np.ndarray and series.dtype.kind in "biuf":
+            self._views[name] = values
+        return values
 
     def head(self, name: str) -> Values:
+        if name in self._views:
+            return self._views[name][:HEAD]
         return _values(self._series(name).iloc[:HEAD], f"{self.name}/{name}")
 
     def categories(self, name: str, *, as_labels: bool = False) -> Values:

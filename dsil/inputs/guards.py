@@ -77,15 +77,17 @@ def id_evidence(name: str, numbers: np.ndarray) -> str | None:
 def summary_row(columns: Sequence[np.ndarray]) -> int | None:
     """Return a row that holds the sums or the means of the other rows, if there is one.
 
-    Such a row is sought at the top and the bottom, and where the largest number is.
+    Such a row is sought at the top, at the bottom, where the largest number is, and where a first
+    subtotal could be.
     """
     n = len(columns[0]) if columns else 0
     if n < 4:
         return None
-    largest = int(np.argmax(np.nan_to_num(np.abs(unmasked(columns[-1]).astype(float)))))
-    # Each candidate is tested against all the other rows, or at the bottom against those above it.
-    candidates = [(row, range(row, n)) for row in range(max(3, n - 4), n)]
-    candidates += [(row, range(row, row + 1)) for row in (0, largest)]
+    last = np.nan_to_num(unmasked(columns[-1]).astype(float), posinf=0, neginf=0)
+    subtotals = 3 + np.flatnonzero(np.isclose(last[3:1000], last[:1000].cumsum()[2:-1], 1e-3))
+    # Each candidate comes with the rows that it does not summarise.
+    candidates = [(row, range(row, n)) for row in (*subtotals[:1], *range(max(3, n - 4), n))]
+    candidates += [(row, range(row, row + 1)) for row in (0, int(np.abs(last).argmax()))]
     by_column = [_summaries(unmasked(column).astype(float), candidates) for column in columns]
     for (row, _), *tests in zip(candidates, *by_column, strict=True):
         telling = [test for test in tests if test]
@@ -124,11 +126,13 @@ def _summaries(values: np.ndarray, candidates: Sequence[tuple[int, range]]) -> l
     filled = np.abs(values) < 1e150  # so that squares are finite
     values[~filled] = 0
     total, count = values.sum(), np.count_nonzero(filled)
-    sample = np.flatnonzero(filled)[:: max(1, count // 1000)]
+    rows = np.flatnonzero(filled)
     tests: list[Test] = []
     for row, apart in candidates:
-        others = values[sample[(sample < apart.start) | (sample >= apart.stop)]]
-        rest = total - values[apart].sum(), count - filled[apart].sum()
+        above = rows[: rows.searchsorted(row)] if apart.stop == len(values) else rows
+        sample = above[:: max(1, len(above) // 1000)]
+        others, cut = values[sample[sample != row]], slice(apart.start, apart.stop)
+        rest = total - values[cut].sum(), count - np.count_nonzero(filled[cut])
         usable = filled[row] and len(others) > 2 and np.ptp(others) > 0
         tests.append(_summarises(values[row], *rest, others) if usable else None)
     return tests

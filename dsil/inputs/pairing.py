@@ -86,7 +86,7 @@ def check_length(length: int, node: Node, shape: tuple[int, int], features: Node
 
 def _check_order(node: Node, features: Node) -> None:
     """Refuse to pair by position two inputs whose own ids show that their rows differ."""
-    bare = node.parent is None and not node.dims
+    bare = any(side.parent is None and side.row_table() is None for side in (node, features))
     if bare or _same_rows(node, features):
         return
     doubt = None
@@ -222,6 +222,8 @@ def _comparable(ours: Index, theirs: Index) -> list["pd.Index"]:
     if all(isinstance(index, pandas.MultiIndex) for index in (ours, theirs)):
         renamed = None in ours.names or set(ours.names) != set(theirs.names)
         return [ours, theirs if renamed else theirs.reorder_levels(ours.names)]
+    if all(isinstance(index, pandas.RangeIndex) for index in (ours, theirs)):
+        return [ours, theirs]
     made = [
         pandas.Index(ids.astype(object) if ids.dtype.kind == "T" else ids).infer_objects()
         for ids in map(_plain, (ours, theirs))
@@ -241,8 +243,14 @@ def _numbers(index: Index) -> np.ndarray | None:
 
 def _counts(index: Index) -> bool:
     """Tell whether an index only numbers the rows, from 0 or as R does from 1."""
+    if is_a(index, "pandas", "RangeIndex"):
+        return index.start in (0, 1) and index.step == 1
     numbers = _numbers(index)
-    return numbers is not None and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
+    return (
+        numbers is not None
+        and numbers[:1].tolist() in ([0], [1])
+        and bool((np.diff(numbers) == 1).all())
+    )
 
 
 def _in_order(index: "pd.Index") -> bool:

@@ -208,6 +208,12 @@ def test_a_row_of_totals_is_known_by_its_values(file, summary, row):
     assert_refused(f"line {row + 2} .* totals or the means", file(text))
 
 
+def test_subtotals(file):
+    parts = [pd.DataFrame(part + 9, columns=list("abcd")) for part in np.split(X, 3)]
+    rows = pd.concat([pd.concat([part, part.agg(["sum"])]) for part in parts])
+    assert_refused("line 22 .* totals", file(rows.to_csv(index=False)))
+
+
 def test_ordinary_rows_are_no_totals(file):
     assert load(file(FRAME.assign(name=[*IDS[1:], "Total"]).to_csv(index=False)), []).source
     for seed in range(20):
