@@ -140,7 +140,7 @@ class _Cells(Points):
 
 def _cells(jobs: Sequence[Job]) -> Points:
     """Return the rows labelled by cell. Those that every job leaves out stay out."""
-    codes, used = np.int64(0), np.False_
+    codes, used = np.zeros_like(jobs[0].rows.labels.codes), jobs[0].rows.labels.codes >= 0
     for job in jobs:
         labels = job.rows.labels
         cells = encode(codes * np.int64(job.rows.k + 1) + labels.codes + 1)
