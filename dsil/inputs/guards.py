@@ -132,7 +132,7 @@ def _summaries(values: np.ndarray, candidates: Sequence[tuple[int, range]]) -> l
         above = rows[: rows.searchsorted(row)] if apart.stop == len(values) else rows
         sample = above[:: max(1, len(above) // 1000)]
         others, cut = values[sample[sample != row]], slice(apart.start, apart.stop)
-        rest = total - values[cut].sum(), count - np.count_nonzero(filled[cut])
+        rest = total - values[cut].sum(), int(count - np.count_nonzero(filled[cut]))
         usable = filled[row] and len(others) > 2 and np.ptp(others) > 0
         tests.append(_summarises(values[row], *rest, others) if usable else None)
     return tests
