@@ -197,11 +197,13 @@ def even_blocks(n: int, rows: int, edges: np.ndarray | None = None) -> Blocks:
     return Blocks(cuts.tolist(), [])
 
 
-def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray, tall: int = 0) -> Blocks:
+def cluster_blocks(
+    sizes: np.ndarray, rows: int, apart: np.ndarray, tall: tuple[int, int] = (0, 0)
+) -> Blocks:
     """Cut grouped rows into blocks, and pair up those of one cluster.
 
-    Large clusters, and those listed in `apart`, share no block with another. A cluster of
-    `tall` rows or more, if that is given, is cut into the largest blocks there are.
+    Large clusters, and those listed in `apart`, share no block with another. `tall` is a size of
+    cluster, and the larger size of block that such clusters get.
     """
     edges = np.concatenate(([0], np.cumsum(sizes)))
     alone = sizes >= max(min(1024, rows), rows // 4)
@@ -211,7 +213,7 @@ def cluster_blocks(sizes: np.ndarray, rows: int, apart: np.ndarray, tall: int = 
     cuts: list[int] = []
     whole_clusters = []
     for c in np.flatnonzero(starts_block).tolist():
-        most = BLOCK_ROWS if 0 < tall <= sizes[c] else rows
+        most = max(rows, tall[1] if sizes[c] >= tall[0] else 0)
         starts = even_blocks(sizes[c], most).cuts[:-1] if alone[c] else [0]
         if alone[c]:
             whole_clusters.append(range(len(cuts), len(cuts) + len(starts)))

@@ -71,7 +71,9 @@ class Pairs(Strategy):
         apart = np.array([c for clusters in self._pairable() for c in clusters], int)
         # Rounded products need many members in a call, and are worth it while every slot has work.
         rounds = isinstance(self.metric, RoundedEuclidean) and not machine.tuning.block_rows
-        tall = FEWEST_MEMBERS if rounds and 2 * n >= machine.slots * planning.BLOCK_ROWS else 0
+        tallest = min(2 * planning.BLOCK_ROWS, max(planning.BLOCK_ROWS, n // (8 * machine.slots)))
+        busy = 2 * n >= machine.slots * tallest
+        tall = FEWEST_MEMBERS, tallest if rounds and busy else 0
         return planning.cluster_blocks(self.members.sizes, rows, apart, tall)
 
     def fit(
