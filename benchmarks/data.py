@@ -160,7 +160,8 @@ def _labels(X, data, random):
         return random.permutation(data.n) % data.k
     if data.k > 500:
         return KMeans(data.k, init="random", n_init=1, max_iter=2, random_state=0).fit(X).labels_
-    labels = MiniBatchKMeans(data.k, n_init=3, batch_size=4096, random_state=0).fit_predict(X)
+    model = MiniBatchKMeans(data.k, n_init=3, batch_size=4096, random_state=0)
+    labels = model.fit(X[:1_000_000]).predict(X)
     if data.structure == "90% in one":
         labels[X[:, 0] < np.quantile(X[:, 0], 0.9)] = data.k
     return labels

@@ -65,7 +65,8 @@ def __getattr__(name: str) -> object:
         return import_module("dsil.scib")
     if name not in _HOMES:
         raise AttributeError(f"module 'dsil' has no attribute {name!r}")
-    return getattr(import_module(f"dsil.{_HOMES[name]}"), name)
+    globals()[name] = value = getattr(import_module(f"dsil.{_HOMES[name]}"), name)
+    return value
 
 
 def __dir__() -> list[str]:

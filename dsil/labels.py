@@ -55,7 +55,7 @@ class Labels:
         names = self.names.tolist()
         if self.names.dtype.kind in "iuf":
             numbers = set(map(_as_number, wanted))
-            return np.flatnonzero([name in numbers for name in names])
+            return np.array([code for code, name in enumerate(names) if name in numbers], int)
         spellings = {str(label) for label in wanted}
         spellings |= {f"{label}.0" for label in spellings}
         return np.flatnonzero([str(name) in spellings for name in names])

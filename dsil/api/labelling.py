@@ -27,8 +27,11 @@ def clusters_of(labels: Labels, options: Options) -> tuple[Labels, int]:
     named = [] if noise is None else np.ravel(np.array(noise, object)).tolist()
     if named == ["cluster"]:
         return labels, 0
-    codes = labels.matching([-1] if named == ["drop"] else named)
-    if not set(labels.matching([-1])) <= set(codes):
+    usual = labels.matching([-1])
+    if not named and not len(usual):
+        return labels, 0
+    codes = usual if named == ["drop"] else labels.matching(named)
+    if not set(usual) <= set(codes):
         raise InputError(
             "the label -1 occurs, which DBSCAN and HDBSCAN give to noise. Say what it means: "
             "noise='drop' (--noise drop) leaves those rows out, as does a list of noise labels "

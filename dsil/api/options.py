@@ -65,8 +65,8 @@ class Options:
     @classmethod
     def of(cls, keywords: Mapping[str, Any], like_sklearn: bool = False) -> "Options":
         """Check a call's keywords. Those that are not options go to the metric."""
-        ours = {name: value for name, value in keywords.items() if name in DEFAULTS}
-        theirs = {name: value for name, value in keywords.items() if name not in DEFAULTS}
+        ours = dict(keywords)
+        theirs = {name: ours.pop(name) for name in sorted(ours.keys() - DEFAULTS.keys())}
         metric = "euclidean" if ours.get("metric") is None else ours["metric"]
         if not callable(metric):
             _refuse_misspelt(theirs)
@@ -143,7 +143,7 @@ _NEVER_PASSED_ON = {"metric", "n_jobs", "progress", "random_state", "sample_size
 
 def keywords_of(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options and the ``**metric_keywords`` among a public function's `locals()`."""
-    options = {name: value for name, value in arguments.items() if name in DEFAULTS}
+    options = {name: v for name, v in arguments.items() if v is not DEFAULTS.get(name, v)}
     return options | arguments["metric_keywords"]
 
 

@@ -74,7 +74,7 @@ def checked_silhouettes(
             f"the squared distances of row {points.number(rows[lost].min())} vanish beside the "
             f"largest value, {survey.largest:g}. Leave out the rows with such values"
         )
-    if (undefined := ~np.isfinite(a + b) & (codes >= 0)).any():
+    if (undefined := np.isfinite(a + b) < (codes >= 0)).any():
         # One bad row spoils every row's mean to its cluster, but only its own mean to all others.
         worst = undefined & ~np.isfinite(a) & ~np.isfinite(b)
         row = points.number(rows[worst if worst.any() else undefined].min())

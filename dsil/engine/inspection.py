@@ -71,7 +71,7 @@ class _Inspector:
         return reduce(add, (self._inspect(values, rows) for rows, values in pieces))
 
     def _inspect(self, whole: Rows, span: slice) -> Findings:
-        rows = span.start + np.flatnonzero(self.codes[span] >= 0)
+        rows = span.start + (self.codes[span] >= 0).nonzero()[0]
         values = whole if len(rows) == whole.shape[0] else whole[rows - span.start]
         is_matrix = self.choice.name == "precomputed"
         if is_matrix and self.codes.min() < 0:

@@ -44,6 +44,11 @@ class Points:
         return int(self.sizes.sum())
 
     @property
+    def edges(self) -> np.ndarray:
+        """Where each cluster starts once the rows are grouped, and where the last one ends."""
+        return np.concatenate(([0], self.sizes.cumsum()))
+
+    @property
     def k(self) -> int:
         return len(self.labels.names)
 
@@ -61,7 +66,7 @@ class Points:
         return dense(self.take(np.array([np.argmax(self.labels.codes >= 0)])))[0]
 
     def require_clusters(self) -> None:
-        points = self.totals.sum()
+        points = self.n if self.weights is None else self.totals.sum()
         if not 2 <= self.k <= points - 1:
             dropped = " that are left" if self.n < self.source.shape[0] else ""
             raise NoSilhouetteError(

@@ -85,6 +85,8 @@ class Grouped(Layout):
     shifts: np.ndarray | None = None
 
     def codes_at(self, places: np.ndarray) -> np.ndarray:
+        if len(places) <= 1024:
+            return self.edges[1:].searchsorted(places, side="right").astype(np.int32)
         first, last = self.edges.searchsorted(places[[0, -1]], side="right") - 1
         counts = np.diff(places.searchsorted(self.edges[first : last + 2]))
         return np.repeat(np.arange(first, last + 1, dtype=np.int32), counts)
@@ -99,6 +101,8 @@ class Grouped(Layout):
 
     def clusters(self, codes: np.ndarray) -> Batch:
         """Return all rows of some clusters, given in ascending order."""
+        if len(codes) == len(self.sizes):
+            return self._batch(self.source.read(*self.span), np.arange(*self.span))
         sizes = self.sizes[codes]
         ends = np.cumsum(sizes)
         start, stop = int(self.edges[codes[0]]), int(self.edges[codes[-1] + 1])
@@ -113,4 +117,4 @@ class Grouped(Layout):
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        return np.diff(self.edges)
+        return self.edges[1:] - self.edges[:-1]

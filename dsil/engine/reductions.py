@@ -191,5 +191,4 @@ def silhouettes(a: np.ndarray, b: np.ndarray, alone: np.ndarray | bool) -> np.nd
     """Return (b - a) / max(a, b); 0 where both are 0, and for a point alone in its cluster."""
     scale = np.maximum(a, b)
     scale[(scale == 0) | alone] = np.inf
-    with np.errstate(invalid="ignore"):  # an infinite distance gives NaN, which callers refuse
-        return np.divide(b - a, scale, out=scale) + 0.0  # no -0
+    return np.divide(b - a, scale, out=scale) + 0.0  # no -0

@@ -67,6 +67,8 @@ def follow(plan: RunPlan, runner: Runner, store: "Store | None" = None) -> Resul
 
 def require_memory(jobs: Iterable[Job], source: Source, runner: Runner) -> None:
     """Refuse a budget that cannot even read the rows, with the smallest for the whole of a job."""
+    if runner.resources.memory is None and not runner.machine.remote:
+        return
     try:
         reading_size(source, runner)
     except InputError:

@@ -72,7 +72,7 @@ class _Sampler:
         self.staged, self.step = stage(points, True, plan.sizing, runner), plan.step
         model = plan.strategy.fit(plan, self.staged, self.staged, runner, None)
         self.shared = runner.share(model.scorer), model.members
-        self.sizes, self.edges = points.sizes, np.append(0, np.cumsum(points.sizes))
+        self.sizes, self.edges = points.sizes, points.edges
         self.guess, self.reach = np.zeros(points.n), np.ones(points.n)
         if model.scorer.bounds is not None:
             cuts = np.linspace(0, points.n, 8 * runner.machine.slots + 1).astype(int).tolist()

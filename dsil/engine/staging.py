@@ -86,9 +86,7 @@ def stage(
         order = by_cluster(codes, points.k)[len(codes) - points.n :].astype(np.int32)
         weights = None if weights is None else weights[order]
     source = _place(points.source, order, sizing, runner)
-    kind, clusters = (
-        (Grouped, np.append(0, np.cumsum(points.sizes))) if grouped else (InputOrder, codes)
-    )
+    kind, clusters = (Grouped, points.edges) if grouped else (InputOrder, codes)
     parts = source, runner.share(weights), sizing.batch_rows, are_members, runner.share(clusters)
     return Staged(points, runner.keep("staging", kind, *parts), order)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from dsil.kernels.jit import jit
+from dsil.kernels.jit import frozen, jit
 
 MARGIN = 1e-4
 """A cluster is skipped only if it loses by this much: far more than any rounding error."""
@@ -14,6 +14,8 @@ STRETCH = 256
 
 def flattened(table: np.ndarray) -> tuple[np.ndarray, int]:
     """Return a table's memory and the step between its lines, so that padding costs no copy."""
+    if table.flags.c_contiguous:
+        return frozen(table.reshape(-1)), table.shape[1]
     if table.strides[1] != table.itemsize:
         table = np.ascontiguousarray(table)
     stride = table.strides[0] // table.itemsize

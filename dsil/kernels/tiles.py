@@ -1,5 +1,7 @@
 """Sums of pairwise distances, by any formula, without storing a distance."""
 
+import math
+
 import numpy as np
 
 from dsil.kernels.formulas import Formula
@@ -144,7 +146,7 @@ def _as_factors(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Allocate on a cache line: a vector load that straddles two costs double."""
-    size = np.multiply.reduce(shape) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 

@@ -114,3 +114,10 @@ def test_a_table_that_keeps_deleted_files_is_refused(tmp_path, mark):
     for inside in "", "data", "data/year=2020", "data/*/*.parquet":
         assert_refused("deleted rows", tmp_path / inside, "y")
     assert_holds(load([tmp_path / "data/year=2020/a.parquet"], ["y"]).source, X)
+
+
+def test_keys_of_folders_keep_their_spelling(tmp_path):
+    for name in "007", "7", "12":
+        (folder := tmp_path / f"t/code={name}").mkdir(parents=True)
+        pd.DataFrame({"x": [0.5, 1.5]}).to_parquet(folder / "part.parquet")
+    assert set(load(tmp_path / "t", ["code"]).labels[0].tolist()) == {"007", "7", "12"}

@@ -1,6 +1,5 @@
 """Distances that add up column by column: no pairs, and bounds from a table of knots."""
 
-
 import numpy as np
 
 from dsil.engine.layouts import Grouped

@@ -104,7 +104,7 @@ class Pairs(Strategy):
 
     def cluster_ranges(self) -> list[tuple[int, int]]:
         """Cut the clusters into runs of about equal size, a few for each slot."""
-        n, edges = self.members.n, np.append(0, np.cumsum(self.members.sizes))
+        n, edges = self.members.n, self.members.edges
         rows = max(2**18 // self.survey.d, n // (8 * self.machine.slots))
         return list(
             pairwise(edges.searchsorted(planning.even_blocks(n, rows, edges).cuts).tolist())

@@ -18,11 +18,16 @@ class Race(Scorer[Grouped]):
 
     def sum_clusters(self, members: Grouped, into: Reduction, found: list[PartialSums]) -> None:
         need, tuning = into.screen(self.metric), self.tuning
+        start, stop = members.span
+        few, k = stop - start <= tuning.one_call, len(members.sizes)
+        fits = stop - start <= members.step and k * len(into.rows) <= TABLE_CELLS
+        if few and fits and not found:
+            self._sum_small(members, into, np.arange(k), need)
+            return
         needed = np.ones(len(members.sizes), bool) if need is None else need.any(axis=1)
         found_in: dict[int, list[PartialSums]] = {}
         for part in found:
             found_in.setdefault(members.codes_at(np.array([part.start]))[0], []).append(part)
-        few = members.edges[-1] - members.edges[0] <= tuning.one_call
         large = members.sizes > min(tuning.one_call if few else tuning.large_cluster, members.step)
         large[list(found_in)] = True
 
@@ -80,9 +85,6 @@ class Race(Scorer[Grouped]):
 def _runs(members: Grouped, clusters: np.ndarray, rows: int) -> Iterator[np.ndarray]:
     """Cut a list of small clusters into runs that fit one batch and one table of sums."""
     most = max(1, TABLE_CELLS // rows)
-    if len(clusters) <= most and members.edges[-1] - members.edges[0] <= members.step:
-        yield from [clusters] if len(clusters) else []
-        return
     batch = np.cumsum(members.sizes[clusters]) // members.step
     starts = np.flatnonzero(np.diff(batch, prepend=-1) | (np.arange(len(clusters)) % most == 0))
     for i, j in pairwise([*starts, len(clusters)]):

@@ -92,8 +92,18 @@ def _dataset(files: str | list[str], folder: Location, schema: pa.Schema | None 
 def _parts(files: Sequence[Location], folder: Location) -> list[Part]:
     keys: list[dict[str, object]] = [{}] * len(files)
     if any("=" in file.url.removeprefix(folder.url).rpartition("/")[0] for file in files):
+        import pyarrow.dataset as ds
+
         paths = [file.filesystem()[1] for file in files]
         keys = list(map(_keys, _dataset(paths, folder).get_fragments()))
+        # Arrow would read 007 as 7, and so merge two clusters or respell one.
+        as_text = ds.HivePartitioning(pa.schema((name, pa.string()) for name in keys[0]))
+        for name in keys[0]:
+            texts = [ds.get_partition_keys(as_text.parse(path)).get(name) for path in paths]
+            if any(
+                text not in (None, str(k.get(name))) for text, k in zip(texts, keys, strict=True)
+            ):
+                keys = [k | {name: text} for text, k in zip(texts, keys, strict=True)]
     return [
         Part(file, file.name.lower().endswith(ARROW), k)
         for file, k in zip(files, keys, strict=True)
