@@ -171,7 +171,7 @@ def _divide(
             offset = points[i, f] - mean[f]
             along += offset * axis[f]
             square += offset * offset
-        side, weight = np.intp(along > cut), weights[i]
+        side, weight = int(along > cut), weights[i]
         for f in range(len(mean)):
             sums[side, f] += weight * (points[i, f] - mean[f])
         sides[side, 0] += weight

@@ -108,7 +108,8 @@ class SparseFrame(Frame):
     def summer(
         self, centres: Rows, squares: np.ndarray, shares: np.ndarray
     ) -> Callable[[Rows], np.ndarray]:
-        used = np.unique(centres.indices)  # a start for every column would outweigh the leaves
+        # A start for every column, used or not, could outweigh the leaves.
+        used = np.flatnonzero(np.bincount(centres.indices))
         by_column = sparse.compressed(centres[:, used].tocsc())
         return partial(_sparse_sums, used, by_column, _norms(centres), squares, shares)
 

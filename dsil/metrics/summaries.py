@@ -20,7 +20,7 @@ RANDOM_PROBES, HARD_PROBES = 192, 64
 FEWEST_LEAVES = 32
 SIGMAS = 3.5
 """A bound is the probes' largest error, and no less than so many times their usual one."""
-GRAIN_SHARE = 0.28
+GRAIN_SHARE = 0.24
 """A hidden lump is rare and seldom does its worst, so it may take several times the allowance."""
 ROUNDING = 1e-6
 FARTHEST = 1e15
@@ -116,7 +116,7 @@ class Summary:
     allowed: float
     """The relative error that a mean distance may have."""
     cost: float
-    """In pairs per row that asks, with the exact sums for the rows that no level is sure of."""
+    """In leaves per row that asks, with the exact sums for the rows that no level is sure of."""
 
     @classmethod
     def of(
@@ -124,7 +124,7 @@ class Summary:
     ) -> "Summary":
         """Return the cheapest summary that can be made of a cluster's finest leaves.
 
-        size : the cluster's number of rows
+        size : what a row's exact sum costs, in leaves
         pool : some of the rows that will ask for their mean distance to it
         probes, exact : rows, and their exact mean distances to it
         """

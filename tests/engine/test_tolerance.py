@@ -16,7 +16,7 @@ X, LABELS = blobs(4000, 6, 3, seed=1)
 
 
 def summarised(batch=700, block=1500, **tuning):
-    return in_pieces(batch, block, summarised_cluster=500, **tuning)
+    return in_pieces(batch, block, summarised_cluster=250, **tuning)
 
 
 def truth(X, labels, members=None, weights=None, between="nearest"):
@@ -110,12 +110,17 @@ def test_the_check_catches_summaries_that_are_sure_and_wrong(monkeypatch):
     assert np.quantile(np.abs(result.s - truth(np.exp(X), LABELS)), 0.999) <= 0.004
 
 
-def test_a_cluster_that_float32_cannot_hold_is_summed_exactly():
-    values = X.copy()
-    values[0] = 1e30
-    with summarised():
-        result = dsil.silhouette(values, LABELS, tolerance=TOLERANCE)
-    assert_near(result, truth(values, LABELS))
+def test_a_fill_value_is_summarised_and_a_wilder_row_makes_its_cluster_exact():
+    pairs = []
+    for wild in 1e37, 1e80:
+        values = X.copy()
+        values[0] = wild
+        with summarised():
+            result = dsil.silhouette(values, LABELS, tolerance=TOLERANCE)
+        assert_near(result, truth(values, LABELS))
+        np.testing.assert_allclose(result.a, oracle.silhouette(values, LABELS).a, rtol=TOLERANCE)
+        pairs.append(result.pairs_evaluated)
+    assert pairs[0] < pairs[1]
 
 
 def test_clusters_of_many_chunks_give_the_same_values_anywhere(tmp_path, client, monkeypatch):

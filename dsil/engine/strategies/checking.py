@@ -16,6 +16,8 @@ from dsil.metrics.summaries import HARD_PROBES
 
 CHECKED_ROWS = 3000
 """If a thousandth of all rows were off, 19 times in 20 one of so many would be."""
+NEAR_MISS, MOST_NEAR_MISSES = 0.75, 6
+"""More rows beyond this share of the tolerance suggest that others, unseen, are beyond it all."""
 
 
 def pool_size(rows: int) -> int:
@@ -48,6 +50,12 @@ class Check(NamedTuple):
     """(rows, 4): a row's cluster and its neighbour, by each way."""
     values: Rows
     pairs: int
+
+    def failures(self, tolerance: float) -> np.ndarray:
+        """Return the rows that call for finer summaries; none if the check is passed."""
+        near = np.flatnonzero(~(self.errors <= NEAR_MISS * tolerance))
+        passed = len(near) <= MOST_NEAR_MISSES and (self.errors <= tolerance).all()
+        return near[:0] if passed else near
 
 
 class Examiner:

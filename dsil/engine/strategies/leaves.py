@@ -14,7 +14,7 @@ from dsil.engine.strategies.base import Model, RunPlan
 from dsil.engine.strategies.checking import Examiner
 from dsil.engine.strategies.pairs import Pairs
 from dsil.engine.strategies.race import Race
-from dsil.engine.strategies.summarising import Recipe, summarise
+from dsil.engine.strategies.summarising import Recipe, Summariser, memory_for
 from dsil.engine.survey import Survey
 from dsil.metrics.tiled import SparsePairs, TiledEuclidean
 from dsil.planning import Blocks, Machine
@@ -68,7 +68,7 @@ class Summaries(Pairs):
         return _hold_most_work(list(_recipes(survey, machine)), survey.members.sizes)
 
     def model_bytes(self) -> int:
-        return super().model_bytes() + _bytes(self.recipes, self.machine)
+        return super().model_bytes() + memory_for(self.recipes.values(), self.machine.threads)
 
     def cut(self, step: int) -> Blocks:
         n, machine = self.queries.n, self.machine
@@ -94,35 +94,24 @@ class Summaries(Pairs):
         parts = self.metric, self.survey.question, bounds, self.machine.tuning
         examiner = Examiner(Race(*parts), members, queries, plan.step, runner)
         pools = examiner.pools(list(self.recipes))
-        summaries, recipes, pairs = np.full(self.members.k, None), dict(self.recipes), 0
-        room, todo = _bytes(recipes, self.machine) + plan.sizing.spare // 2, list(recipes)
-        while True:
-            while todo:
-                chosen = [recipes[c] for c in todo]
-                summaries[todo], count = summarise(chosen, pools, self.metric, members, runner)
-                todo, pairs = [], pairs + count
-                for recipe in chosen:
-                    finer = recipe.finer(summaries[c := recipe.cluster])
-                    if finer and _bytes(recipes | {c: finer}, self.machine) <= room:
-                        recipes[c] = finer
-                        todo.append(c)
-                    elif not recipe.is_repaid_by(summaries[c]):
-                        summaries[c] = None
-            in_use = np.flatnonzero(summaries).tolist()
-            if not _hold_most_work(in_use, self.members.sizes):
-                return None
-            scorer = SummaryRace(*parts, summaries.copy())
+        spare, pairs = plan.sizing.spare // 2, 0
+        summariser = Summariser(self.recipes, pools, self.metric, members, runner, spare)
+        summariser.summarise(list(self.recipes))
+        while _hold_most_work(summariser.clusters, self.members.sizes):
+            scorer = SummaryRace(*parts, summariser.summaries.copy())
             check = examiner.check(scorer)
             pairs += check.pairs
-            failed = np.flatnonzero(~(check.errors <= self.survey.job.tolerance))
+            failed = check.failures(self.survey.job.tolerance or 0)
             if not len(failed):
-                model, largest = Model(scorer, members.layout, pairs=pairs), check.errors.max()
-                return replace(model, largest_error=float(largest), rows_checked=len(check.errors))
-            # Each failure halves an allowance, so at worst no row is sure, and all are exact.
-            todo = np.intersect1d(check.clusters[failed], in_use).tolist() or in_use
-            for c in todo:
-                recipes[c] = replace(recipes[c], allowed=recipes[c].allowed / 2)
-                pools = pools.led_by(c, check.values[failed[(check.clusters[failed] == c).any(1)]])
+                return Model(
+                    scorer,
+                    members.layout,
+                    pairs=pairs + summariser.pairs,
+                    largest_error=float(check.errors.max()),
+                    rows_checked=len(check.errors),
+                )
+            summariser.tighten(check.values[failed], check.clusters[failed])
+        return None
 
 
 def _hold_most_work(clusters: list[int], sizes: np.ndarray) -> bool:
@@ -134,22 +123,18 @@ def _hold_most_work(clusters: list[int], sizes: np.ndarray) -> bool:
 def _recipes(survey: Survey, machine: Machine) -> dict[int, Recipe]:
     """Return the clusters that repay a summary: the largest, as far as memory goes."""
     members, tolerance = survey.members, survey.job.tolerance or 1
-    least = max(machine.tuning.summarised_cluster, 1 / tolerance)
-    # New points must be many enough to repay the sums for the probes and the check.
+    # A summary has costs that do not shrink with the width, as those of exact sums do.
+    least = machine.tuning.summarised_cluster * max(1, 64 / (survey.d + 6)) ** 0.5
+    # The rows must be many enough to repay the exact sums for the probes and for the check.
     askers = members.sizes * (survey.queries.n / members.n)
     enough = survey.queries.n >= 4 * machine.tuning.summarised_cluster
     large = np.flatnonzero((members.sizes >= least) & (askers >= least / 2) & enough)
     row_bytes = members.source.row_bytes if survey.metric.transform.sparse else None
-    recipes, room = {}, machine.memory // 4
+    recipes, room = dict[int, Recipe](), machine.memory // 4
     for c in large[np.argsort(-members.sizes[large], kind="stable")].tolist():
         recipe = Recipe.of(c, int(members.sizes[c]), survey.d, row_bytes, tolerance)
-        room -= recipe.model_bytes + (0 if recipes else machine.threads * recipe.task_bytes)
-        if room < 0:
+        room -= recipe.model_bytes if recipes else memory_for([recipe], machine.threads)
+        if room < 0 or recipe.exact_cost < 1 / tolerance:
             break
         recipes[c] = recipe
     return dict(sorted(recipes.items()))
-
-
-def _bytes(recipes: dict[int, Recipe], machine: Machine) -> int:
-    task = max((recipe.task_bytes for recipe in recipes.values()), default=0)
-    return sum(recipe.model_bytes for recipe in recipes.values()) + machine.threads * task

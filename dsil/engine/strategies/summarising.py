@@ -1,9 +1,10 @@
 """Make summaries of clusters: one pass cuts them into leaves, and one sums their probes exactly."""
 
 import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,15 +19,22 @@ from dsil.metrics.frames import Frame
 from dsil.metrics.leaves import Leaves
 from dsil.metrics.summaries import RANDOM_PROBES, Summary, probes_among
 
-SHARE = 0.7
+SHARE = 0.6
 """Of the tolerance, for the relative error of each mean. a and b seldom both come near it."""
 CHUNK_VALUES, CHUNKS_PER_TASK = 2**21, 8
 CHUNK_SHRINKAGE = 8, 64
 """A chunk has from so many to so many rows for each of its leaves, whatever its width."""
 FRAME_RUNS, FRAME_RUN_ROWS = 16, 16
 
-Fine = tuple[Leaves, Rows, Rows]
-"""A cluster's finest leaves, its pool and its probes."""
+T = TypeVar("T")
+
+
+class Fine(NamedTuple):
+    """A cluster's finest leaves, and the rows to try them on."""
+
+    leaves: Leaves
+    pool: Rows
+    probes: Rows
 
 
 @dataclass(frozen=True)
@@ -40,13 +48,20 @@ class Recipe:
     allowed: float
     chunk_leaves: int
     """How many leaves a chunk of rows is cut into."""
+    stretch: float = 1
+    """Of the frame's unit, to bring a wild row, such as a fill value, within float32."""
 
     @classmethod
     def of(
         cls, cluster: int, size: int, d: int, sparse_row_bytes: int | None, tolerance: float
     ) -> "Recipe":
-        leaves = min(size // 4, max(256, round(1 / tolerance)))
-        return cls(cluster, size, d, sparse_row_bytes, SHARE * tolerance, leaves)
+        recipe = cls(cluster, size, d, sparse_row_bytes, SHARE * tolerance, 0)
+        return recipe._with_leaves(max(256, round(1 / tolerance)))
+
+    @property
+    def exact_cost(self) -> int:
+        """The time for one row's exact sum, in that for one leaf. Sparse leaves fill up."""
+        return self.size if self.sparse_row_bytes is None else self.size // 4
 
     @property
     def leaves(self) -> int:
@@ -81,41 +96,100 @@ class Recipe:
     def _row_bytes(self) -> int:
         return 2 * self.sparse_row_bytes if self.sparse_row_bytes else 4 * self.d
 
-    def finer(self, summary: Summary | None) -> "Recipe | None":
-        """Return a recipe for more leaves, if a summary leaves too many rows to exact sums."""
-        leaves = min(self.size // 4, 4 * self.chunk_leaves)
-        if summary is None or leaves < 1.5 * self.chunk_leaves or summary.cost < leaves / 2:
-            return None
-        return replace(self, chunk_leaves=leaves)
+    def after(self, summary: Summary | None) -> "Recipe | None":
+        """Return what to try next, if a summary overflowed or leaves many rows to exact sums."""
+        if summary is None:
+            return replace(self, stretch=self.stretch * 1e6) if self.stretch < 1e29 else None
+        finer = self._with_leaves(4 * self.chunk_leaves)
+        pays = summary.cost > finer.chunk_leaves / 2
+        return finer if pays and finer.chunk_leaves > 1.5 * self.chunk_leaves else None
 
     def is_repaid_by(self, summary: Summary | None) -> bool:
-        return summary is not None and summary.cost < self.size / 2
+        """Exact sums can use a distance twice, and their kernels are faster."""
+        return summary is not None and summary.cost < self.exact_cost / 3
+
+    def _with_leaves(self, leaves: int) -> "Recipe":
+        return replace(self, chunk_leaves=min(leaves, self.exact_cost // 4))
 
 
-def summarise(
-    recipes: list[Recipe], pools: Pools, metric: Metric, members: Staged, runner: Runner
-) -> tuple[list[Summary | None], int]:
-    """Return a summary by each recipe, None where float32 cannot hold one, and the pairs summed."""
-    parts = [(recipe, span) for recipe in recipes for span in recipe.spans]
-    ends = np.cumsum([0, *(len(recipe.spans) for recipe in recipes)]).tolist()
-    needs = [range(*span) for span in pairwise(ends)]
-    rows = runner.share(metric), members.layout
+def memory_for(recipes: Collection[Recipe], threads: int) -> int:
+    """Return the bytes that a process needs to make some summaries and to hold them."""
+    task = max((recipe.task_bytes for recipe in recipes), default=0)
+    return sum(recipe.model_bytes for recipe in recipes) + threads * task
 
-    def run(name: str, task: Any, gather: Any, given: tuple[object, ...], shared: object) -> Any:
-        """Call a task for each span, and gather each cluster's results."""
-        first = Step(name, task, [(*given, *part) for part in parts])
-        calls, results = [(shared, recipe) for recipe in recipes], dict[int, Any]()
-        work = [recipe.size for recipe in recipes]
-        runner.each(
-            Step(f"{name} clusters", gather, calls, work, first, needs), results.__setitem__
-        )
-        return {recipe.cluster: results[number] for number, recipe in enumerate(recipes)}
 
-    fine = run("splitting", _split, _merge, rows, runner.share(pools))
-    shared = runner.share(fine)
-    summaries = run("probing", _probe, _calibrate, (*rows, shared), shared)
-    pairs = sum(recipe.size * fine[recipe.cluster][2].shape[0] for recipe in recipes)
-    return list(summaries.values()), pairs
+class Summariser:
+    """Holds each cluster's `Summary`, or None where exact sums are as cheap."""
+
+    def __init__(
+        self,
+        recipes: dict[int, Recipe],
+        pools: Pools,
+        metric: Metric,
+        members: Staged,
+        runner: Runner,
+        spare_bytes: int,
+    ) -> None:
+        self.recipes, self.pools, self.runner = dict(recipes), pools, runner
+        self.rows = runner.share(metric), members.layout
+        self.room = memory_for(recipes.values(), runner.machine.threads) + spare_bytes
+        self.summaries, self.pairs = np.full(members.points.k, None), 0
+
+    @property
+    def clusters(self) -> list[int]:
+        """Those that have a summary."""
+        return np.flatnonzero(self.summaries).tolist()
+
+    def summarise(self, clusters: list[int]) -> None:
+        """Summarise some clusters, again and more finely while that pays and fits in memory."""
+        while recipes := [self.recipes[c] for c in clusters]:
+            clusters = []
+            for recipe, summary in zip(recipes, self._follow(recipes), strict=True):
+                c, another = recipe.cluster, recipe.after(summary)
+                self.summaries[c] = summary if recipe.is_repaid_by(summary) else None
+                if another is not None and self._fits(another):
+                    self.recipes[c] = another
+                    clusters.append(c)
+
+    def tighten(self, values: Rows, met: np.ndarray) -> None:
+        """Refine the clusters that some rows were too far off with; row i met the clusters met[i].
+
+        Each call halves an allowance, so at worst no row is sure of it, and the cluster is exact.
+        """
+        clusters = np.intersect1d(met, self.clusters).tolist() or self.clusters
+        for c in clusters:
+            self.recipes[c] = replace(self.recipes[c], allowed=self.recipes[c].allowed / 2)
+            self.pools = self.pools.led_by(c, values[np.flatnonzero((met == c).any(axis=1))])
+        self.summarise(clusters)
+
+    def _fits(self, recipe: Recipe) -> bool:
+        recipes = self.recipes | {recipe.cluster: recipe}
+        return memory_for(recipes.values(), self.runner.machine.threads) <= self.room
+
+    def _follow(self, recipes: list[Recipe]) -> list[Summary | None]:
+        pools = self.runner.share(self.pools)
+        found = self._per_cluster("splitting", recipes, _split, self.rows, _merge, pools)
+        fine = self.runner.share({r.cluster: f for r, f in zip(recipes, found, strict=True)})
+        self.pairs += sum(r.size * f.probes.shape[0] for r, f in zip(recipes, found, strict=True))
+        return self._per_cluster("probing", recipes, _probe, (*self.rows, fine), _calibrate, fine)
+
+    def _per_cluster(
+        self,
+        name: str,
+        recipes: list[Recipe],
+        task: Callable[..., object],
+        given: tuple[object, ...],
+        gather: Callable[..., T],
+        shared: object,
+    ) -> list[T]:
+        """Run `task(*given, recipe, span)` for each span, and `gather(shared, recipe, *those)`."""
+        spans = Step(name, task, [(*given, r, span) for r in recipes for span in r.spans])
+        ends = np.cumsum([0, *(len(recipe.spans) for recipe in recipes)]).tolist()
+        calls, work = [(shared, r) for r in recipes], [r.size for r in recipes]
+        needs, results = [range(*span) for span in pairwise(ends)], dict[int, T]()
+        step = Step(f"{name} clusters", gather, calls, work, spans, needs)
+        self.runner.each(step, results.__setitem__)
+        return [results[number] for number in range(len(recipes))]
 
 
 @np.errstate(all="ignore")  # what overflows is of no use, and is found out by `probes_among`
@@ -125,6 +199,7 @@ def _split(metric: Metric, members: Grouped, recipe: Recipe, span: tuple[int, in
     runs = first + (recipe.size - FRAME_RUN_ROWS) * np.arange(FRAME_RUNS) // FRAME_RUNS
     sample = members.take(np.unique(runs[:, None] + np.arange(FRAME_RUN_ROWS)))
     frame, rows = Frame.of(metric.prepare(sample).values), math.ceil(recipe.size / recipe.chunks)
+    frame = replace(frame, unit=frame.unit * recipe.stretch)
     chunks = map(metric.prepare, members.batches(first + span[0], first + span[1], rows))
     parts = [Leaves.of(frame, chunk.values, chunk.weights, recipe.chunk_leaves) for chunk in chunks]
     return Leaves.joined(parts).merged(recipe.leaves)
@@ -133,13 +208,13 @@ def _split(metric: Metric, members: Grouped, recipe: Recipe, span: tuple[int, in
 @np.errstate(all="ignore")
 def _merge(pools: Pools, recipe: Recipe, *parts: Leaves) -> Fine:
     leaves, pool = Leaves.joined(parts).merged(recipe.leaves), pools.of(recipe.cluster)
-    return leaves, pool, pool[probes_among(leaves, pool)]
+    return Fine(leaves, pool, pool[probes_among(leaves, pool)])
 
 
 def _probe(
     metric: Metric, members: Grouped, fine: dict[int, Fine], recipe: Recipe, span: tuple[int, int]
 ) -> np.ndarray:
-    first, values = int(members.edges[recipe.cluster]), fine[recipe.cluster][2]
+    first, values = int(members.edges[recipe.cluster]), fine[recipe.cluster].probes
     total = np.zeros(values.shape[0])
     probes = Batch(values, np.zeros(len(total), np.int32), np.ones(len(total)))
     for batch in members.batches(first + span[0], first + span[1]) if len(total) else ():
@@ -152,4 +227,4 @@ def _calibrate(fine: dict[int, Fine], recipe: Recipe, *sums: np.ndarray) -> Summ
     if probes.shape[0] < RANDOM_PROBES:
         return None
     exact = np.sum(sums, axis=0) / leaves.weights.sum()
-    return Summary.of(leaves, recipe.size, pool, probes, exact, recipe.allowed)
+    return Summary.of(leaves, recipe.exact_cost, pool, probes, exact, recipe.allowed)
