@@ -28,8 +28,8 @@ def headline(random):
 
 
 def wide(random):
-    """128 columns that hide 12, and a few rows that leave them."""
-    X = random.normal(size=(ROWS * 2 // 3, 12)) @ random.normal(size=(12, 128)) / 12**0.5
+    """128 columns that hide 5, and a few rows that leave them."""
+    X = random.normal(size=(ROWS * 2 // 3, 5)) @ random.normal(size=(5, 128)) / 5**0.5
     X[::500] = random.normal(size=X[::500].shape)
     return {"X": X.astype("f4"), "labels": X[:, 0] > 0}
 

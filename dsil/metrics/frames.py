@@ -10,8 +10,8 @@ import numpy as np
 from dsil.inputs.source import Rows
 from dsil.kernels import leaves, sparse
 
-AXES, RANDOM_AXES = 63, 32
-"""Wide rows are split along so many main axes, and so many random ones that mix all the rest."""
+RANDOM_AXES = 32
+"""Wide rows are split along their main axes, and so many random ones that mix all the rest."""
 FOLDED = 1024
 """Sparse columns are added up at random into this many, before their axes are found."""
 
@@ -26,15 +26,18 @@ class Frame(ABC):
     """Takes wide points to their sketch: random axes, main axes and the column of ones."""
 
     @staticmethod
-    def of(sample: Rows) -> "Frame":
-        """Return the frame for a cluster, from a few hundred of its rows."""
+    def of(sample: Rows, axes: int) -> "Frame":
+        """Return a cluster's frame with so many main axes, from several times as many rows."""
         narrow = sample if isinstance(sample, np.ndarray) else _folded(sample).toarray()
         centre = np.quantile(narrow, 0.5, axis=0, method="lower").astype(float)
         lengths = np.linalg.norm(narrow - centre, axis=1)
         unit = float(np.median(lengths) or lengths.mean() or np.abs(centre).max() or 1)
         basis = None
-        if narrow.shape[1] > AXES + RANDOM_AXES:
-            basis = _basis((narrow - centre) / lengths.clip(unit)[:, None])  # outliers count as one
+        axes = axes if narrow is sample else min(axes, FOLDED // 2)
+        if narrow.shape[1] > axes + RANDOM_AXES:
+            # An outlier counts as one ordinary row.
+            offsets = (narrow - centre) / lengths.clip(unit)[:, None]
+            basis = _basis(offsets.astype(np.float32), axes)
         return (DenseFrame if narrow is sample else SparseFrame)(centre, unit, basis)
 
     @abstractmethod
@@ -42,8 +45,8 @@ class Frame(ABC):
         """Return all rows as points, or those with some numbers."""
 
     @abstractmethod
-    def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
-        """Return the points on the last so many axes, as float32 with a last column of ones."""
+    def sketch(self, points: Rows, first: int = 0) -> np.ndarray:
+        """Return the points on the axes from `first` on, in float32, with a last column of ones."""
 
     @abstractmethod
     def merged(
@@ -66,8 +69,8 @@ class DenseFrame(Frame):
     def points(self, values: np.ndarray, index: np.ndarray | None = None) -> np.ndarray:
         return leaves.localised(values, self.centre, self.unit, index)
 
-    def sketch(self, points: np.ndarray, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
-        return points if self.basis is None else points @ self.basis[:, -axes - 1 :]
+    def sketch(self, points: np.ndarray, first: int = 0) -> np.ndarray:
+        return points if self.basis is None else points @ self.basis[:, first:]
 
     def merged(
         self, points: np.ndarray, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
@@ -92,9 +95,9 @@ class SparseFrame(Frame):
     def points(self, values: Rows, index: np.ndarray | None = None) -> Rows:
         return (values if index is None else values[index]) / self.unit
 
-    def sketch(self, points: Rows, axes: int = AXES + RANDOM_AXES) -> np.ndarray:
+    def sketch(self, points: Rows, first: int = 0) -> np.ndarray:
         assert self.basis is not None
-        basis = self.basis[:-1, -axes - 1 : -1].astype(float)
+        basis = self.basis[:-1, first:-1].astype(float)
         return leaves.localised(_folded(points) @ basis, self.centre @ basis / self.unit, 1)
 
     def merged(
@@ -143,12 +146,11 @@ def _folded(values: Rows) -> Rows:
     return type(values)((signed, columns, values.indptr), (values.shape[0], FOLDED))
 
 
-def _basis(offsets: np.ndarray) -> np.ndarray:
+def _basis(offsets: np.ndarray, axes: int) -> np.ndarray:
     d, random = offsets.shape[1], np.random.default_rng(0)
-    offsets = offsets.astype(np.float32)
-    start = offsets.T @ random.standard_normal((len(offsets), AXES), np.float32)
+    start = offsets.T @ random.standard_normal((len(offsets), axes), np.float32)
     main = np.linalg.qr(offsets.T @ (offsets @ start))[0]
     mixed = random.standard_normal((d, RANDOM_AXES), np.float32) / RANDOM_AXES**0.5
-    basis = np.zeros((d + 1, RANDOM_AXES + AXES + 1), np.float32)
+    basis = np.zeros((d + 1, RANDOM_AXES + axes + 1), np.float32)
     basis[:-1, :-1], basis[-1, -1] = np.hstack([mixed - main @ (main.T @ mixed), main]), 1
     return basis

@@ -8,7 +8,7 @@ import numpy as np
 from dsil.inputs.source import Rows, stack
 from dsil.kernels import leaves
 from dsil.kernels.splitting import split
-from dsil.metrics.frames import AXES, Frame
+from dsil.metrics.frames import RANDOM_AXES, Frame
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +51,7 @@ class Leaves:
         sketch = self.frame.sketch(self.centres)
         pieces = split(sketch, self.weights, self.squares, most)
         weights = np.bincount(pieces, self.weights)
-        main = sketch if self.frame.basis is None else np.ascontiguousarray(sketch[:, -AXES - 1 :])
+        main = sketch if self.frame.basis is None else np.ascontiguousarray(sketch[:, RANDOM_AXES:])
         centres, offsets = leaves.merged(main, self.weights, pieces, weights)
         lengths = offsets + self.squares
         squares = np.bincount(pieces, self.weights * lengths) / weights

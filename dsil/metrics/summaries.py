@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dsil.inputs.source import Rows
-from dsil.metrics.frames import AXES, Frame
+from dsil.metrics.frames import RANDOM_AXES, Frame
 from dsil.metrics.leaves import Leaves
 
 RANDOM_PROBES, HARD_PROBES = 192, 64
@@ -62,7 +62,7 @@ class Reader:
         divisor = slack.clip(1e-30)
         features[:3] = np.ones(len(upper)), second / divisor, slack / upper
         if self.scatter is not None:
-            sketch = self.frame.sketch(points, AXES)
+            sketch = self.frame.sketch(points, RANDOM_AXES)
             inside = np.einsum("ij,ij->i", sketch @ self.scatter, sketch) / upper**2
             features[3:] = inside, inside * features[1], inside / (upper * divisor)
         return Terms(upper, slack, self.frame.rounding(points) + ROUNDING * upper, features)

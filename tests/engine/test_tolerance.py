@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.metrics import euclidean_distances
 
 import dsil
 from dsil.engine.strategies import summarising
 from dsil.metrics import summaries
+from dsil.metrics.frames import RANDOM_AXES, Frame
+from dsil.metrics.leaves import Leaves
 from tests import oracle
 from tests.helpers import assert_right, blobs, in_pieces, to_zarr
 
@@ -100,6 +103,21 @@ def test_new_points_from_the_centre_to_far_away(labels):
     with summarised():
         result = dsil.silhouette(new, labels, reference=(X, LABELS), tolerance=TOLERANCE)
     assert_near(result, truth(new, labels, (X, LABELS)))
+
+
+def test_a_new_point_that_leaves_the_subspace_of_wide_rows():
+    """It is an ordinary row on the first 63 main axes, so a fine tolerance needs more of them."""
+    recipe, random = summarising.Recipe.of(0, 30_000, 200, None, 1e-4), np.random.default_rng(0)
+    rows = (random.normal(size=(30_300, 200)) * (np.arange(200) < 126)).astype("f4")
+    pool, members = rows[:300], rows[300:]
+    main = Frame.of(members[:256], 63).basis[:-1, RANDOM_AXES:-1]
+    new = pool[:20] @ main @ main.T
+    new[:, -1] = np.linalg.norm(pool[:20] - new, axis=1)
+    fine = Leaves.of(Frame.of(members[:256], recipe.axes), members, np.ones(30_000), 10_000)
+    exact = euclidean_distances(np.vstack([pool[:256], new]), members).mean(axis=1, dtype=float)
+    summary = summaries.Summary.of(fine, 10**6, pool, pool[:256], exact[:256], recipe.allowed)
+    assert np.isfinite(summary.means(pool, np.arange(300))[0]).mean() > 0.9
+    assert not (np.abs(summary.means(new, np.arange(20))[0] / exact[256:] - 1) > 1e-4).any()
 
 
 def test_the_check_catches_summaries_that_are_sure_and_wrong(monkeypatch):

@@ -43,7 +43,7 @@ def test_the_mean_distance_lies_between_the_bounds_of_merged_leaves(seed, form, 
     random, (d, container) = np.random.default_rng(seed), FORMS[form]
     X = random.standard_t(2, (200, d)) * (random.random((200, d)) < 5 / d)
     weights, values = random.integers(1, 100, 200).astype(float), container(X)
-    frame = Frame.of(values[:30])
+    frame = Frame.of(values[:30], 63)
     rows = np.array_split(np.arange(200), parts)
     leaves = Leaves.joined([Leaves.of(frame, values[i], weights[i], 40) for i in rows]).merged(most)
     upper, slack, rounding, _ = Reader.of(leaves).terms(frame.points(values))
@@ -60,7 +60,7 @@ def test_a_summary_is_right_where_it_is_sure_even_of_rows_unlike_its_probes(form
     others = [X[:300] * [1, 0, 0, 0, *[0] * (d - 4)] + s * np.eye(1, d, 4) for s in (0, 2, 1e30)]
     asking = np.vstack([X[:800], *others])
     exact, values = cdist(asking, X).mean(axis=1), container(asking)
-    fine = Leaves.of(Frame.of(values[:256]), container(X), np.ones(len(X)), 500)
+    fine = Leaves.of(Frame.of(values[:256], 63), container(X), np.ones(len(X)), 500)
     probes = probes_among(fine, values[:500])
     summary = Summary.of(fine, len(X), values[:500], values[probes], exact[probes], 2e-3)
     means, pairs = summary.means(values, np.arange(len(asking)))

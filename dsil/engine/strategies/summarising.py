@@ -15,7 +15,7 @@ from dsil.engine.staging import Staged
 from dsil.engine.strategies.checking import Pools, pool_size
 from dsil.inputs.source import Rows
 from dsil.metrics.base import Batch, Metric
-from dsil.metrics.frames import Frame
+from dsil.metrics.frames import FOLDED, Frame
 from dsil.metrics.leaves import Leaves
 from dsil.metrics.summaries import RANDOM_PROBES, Summary, probes_among
 
@@ -24,7 +24,7 @@ SHARE = 0.6
 CHUNK_VALUES, CHUNKS_PER_TASK = 2**21, 8
 CHUNK_SHRINKAGE = 8, 64
 """A chunk has from so many to so many rows for each of its leaves, whatever its width."""
-FRAME_RUNS, FRAME_RUN_ROWS = 16, 16
+RUN_ROWS = 16
 
 T = TypeVar("T")
 
@@ -64,6 +64,14 @@ class Recipe:
         return self.size if self.sparse_row_bytes is None else self.size // 4
 
     @property
+    def axes(self) -> int:
+        """The main axes of wide rows.
+
+        A row's direction beyond p axes goes unseen, and moves its mean by up to about 1 / (28 p).
+        """
+        return min(self.d, max(63, round(1 / (28 * self.allowed))))
+
+    @property
     def leaves(self) -> int:
         """The most leaves in the finest level."""
         return self.chunk_leaves * min(4, self.chunks)
@@ -83,13 +91,15 @@ class Recipe:
     @property
     def model_bytes(self) -> int:
         leaves = 4 * self.d * self.leaves
-        if self.sparse_row_bytes is not None:  # with the basis of the sketch
-            leaves = min(3 * leaves, self.size * self._row_bytes) + 2**18
-        return 3 * leaves + 2 * pool_size(self.size) * self._row_bytes
+        width = self.d
+        if self.sparse_row_bytes is not None:
+            leaves, width = min(3 * leaves, self.size * self._row_bytes), FOLDED
+        frame = 4 * min(width, self.axes) * (width + 4 * min(width, self.axes))
+        return 3 * leaves + frame + 2 * pool_size(self.size) * self._row_bytes
 
     @property
     def task_bytes(self) -> int:
-        sketch = 0 if self.sparse_row_bytes is None else 1024
+        sketch = 0 if self.sparse_row_bytes is None else 16 * min(self.axes, FOLDED)
         return self.size // self.chunks * (4 * self._row_bytes + sketch + 64)
 
     @property
@@ -196,10 +206,12 @@ class Summariser:
 def _split(metric: Metric, members: Grouped, recipe: Recipe, span: tuple[int, int]) -> Leaves:
     first = int(members.edges[recipe.cluster])
     # Short runs of rows, since scratch is read by the chunk.
-    runs = first + (recipe.size - FRAME_RUN_ROWS) * np.arange(FRAME_RUNS) // FRAME_RUNS
-    sample = members.take(np.unique(runs[:, None] + np.arange(FRAME_RUN_ROWS)))
-    frame, rows = Frame.of(metric.prepare(sample).values), math.ceil(recipe.size / recipe.chunks)
+    count = max(16, 4 * recipe.axes // RUN_ROWS)
+    runs = first + (recipe.size - RUN_ROWS) * np.arange(count) // count
+    sample = members.take(np.unique(runs[:, None] + np.arange(RUN_ROWS)))
+    frame = Frame.of(metric.prepare(sample).values, recipe.axes)
     frame = replace(frame, unit=frame.unit * recipe.stretch)
+    rows = math.ceil(recipe.size / recipe.chunks)
     chunks = map(metric.prepare, members.batches(first + span[0], first + span[1], rows))
     parts = [Leaves.of(frame, chunk.values, chunk.weights, recipe.chunk_leaves) for chunk in chunks]
     return Leaves.joined(parts).merged(recipe.leaves)
