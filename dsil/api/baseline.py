@@ -15,7 +15,7 @@ from dsil.api.kmeans import sample_of
 from dsil.engine.job import Job, Points
 from dsil.engine.run import run
 from dsil.engine.runner import Runner
-from dsil.inputs.source import MemorySource, Rows
+from dsil.inputs.source import MemorySource, Rows, as_sparse
 from dsil.labels import Labels, encode
 from dsil.metrics.catalog import Choice
 from dsil.metrics.transforms import compressed, dense
@@ -86,9 +86,12 @@ def _structureless(
 ) -> Rows:
     """Return rows like a sample's. Categories, gaps and wide sparse rows are shuffled by column."""
     if _stays_sparse(job):
-        (count, d), stored = sample.shape, sample.tocoo()
-        rows = (stored.row + random.integers(count, size=d)[stored.col]) % count
-        return type(sample)((stored.data, (rows.astype(stored.row.dtype), stored.col)), (count, d))
+        (count, d), stored = sample.shape, as_sparse(sample).tocoo()
+        shifts = np.asarray(random.integers(count, size=d))
+        rows = (stored.row + shifts[stored.col]) % count
+        return type(as_sparse(sample))(
+            (stored.data, (rows.astype(stored.row.dtype), stored.col)), (count, d)
+        )
     values = dense(sample)
     null = random.permuted(values, axis=0)
     if numbers.any():

@@ -43,7 +43,8 @@ class Contest:
 
     def __init__(self, keywords: Mapping[str, Any], average: str, confidence: float) -> None:
         require_choice("average", average, ["micro", "macro"])
-        self.keywords, self.tolerance = {**keywords, "tolerance": None}, keywords.get("tolerance")
+        self.keywords = {**keywords, "tolerance": None}
+        self.tolerance: Any = keywords.get("tolerance")
         self.request, self.average = Request(self.keywords), average
         self.request.options.refuse("a comparison", "reference")
         self.sampling = None

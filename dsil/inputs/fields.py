@@ -47,7 +47,7 @@ class Field:
         if sample.ndim == 1:
             return cls(name, "boolean" if sample.dtype == bool else "number", dtype)
         n, width = sample.shape
-        sparse = is_sparse(sample) and width > 100 and sample.nnz < n * width / 10
+        sparse = is_sparse(sample) and width > 100 and sample.size < n * width / 10
         return cls(name, "number", dtype, width, sparse)
 
     def convert(self, values: "Values | Rows") -> Rows:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dsil.errors import InputError
-from dsil.inputs.arrays import is_sparse, unmasked
+from dsil.inputs.arrays import unmasked
 from dsil.inputs.nodes import texts
 from dsil.inputs.source import Rows, Source
 from dsil.labels import Values
@@ -105,7 +105,7 @@ def refuse_distances(source: Source) -> None:
         return
     rows = np.unique(np.linspace(0, n - 1, max(8, min(200, 2**24 // source.row_bytes)), dtype=int))
     block = source.take(rows)[:, rows]
-    block = (block.toarray() if is_sparse(block) else block).astype(float)
+    block = (block if isinstance(block, np.ndarray) else block.toarray()).astype(float)
     noise = 1e-3 * np.abs(block).max()
     distances = -np.inf < -noise < block.min()
     if distances and np.allclose(block, block.T - np.diag(block.diagonal()), 0, noise):

@@ -3,12 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 
 import numpy as np
 
-Rows = Any
-"""A 2-D NumPy array, or a SciPy CSR array with sorted indices and no repeated entries."""
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Sparse: TypeAlias = "csr_array"
+"""A SciPy CSR array with sorted indices and no repeated entries."""
+Rows: TypeAlias = Union[np.ndarray, "csr_array"]
+"""A 2-D NumPy array, or a `Sparse` one."""
+
+
+def as_sparse(values: Rows) -> Sparse:
+    """Return rows that are known to be sparse, as that type."""
+    assert not isinstance(values, np.ndarray)
+    return values
 
 
 class Sliceable(Protocol):

@@ -30,5 +30,5 @@ def jit_sums(function: Kernel) -> Kernel:
 def frozen(array: np.ndarray) -> np.ndarray:
     """Return a read-only view in C order, so that all inputs share one compiled kernel."""
     view = np.ascontiguousarray(array).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dsil.inputs.source import Rows
+from dsil.inputs.source import Rows, as_sparse
 from dsil.kernels import directions
 from dsil.kernels.jit import frozen
 from dsil.metrics.base import Batch, Metric
@@ -155,7 +155,8 @@ class UnitRows(Transform):
         return units, notes[0]
 
     def _sparse_units(self, values: Rows) -> tuple[Rows, np.ndarray]:
-        units, base, count = self._counted(values).astype(float), self._base, values.shape[0]
+        units, base = as_sparse(self._counted(values)).astype(float), self._base
+        count = values.shape[0]
         if self.extreme:
             powers = np.repeat(-np.frexp(peaks(units))[1], np.diff(units.indptr))
             units.data = np.ldexp(units.data, powers)

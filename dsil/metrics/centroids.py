@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dsil.inputs.source import Rows
+from dsil.inputs.source import Rows, as_sparse
 from dsil.kernels import moments, sparse, tiles
 from dsil.kernels.formulas import Formula, Squared, SquaredToCentroid
 from dsil.kernels.jit import frozen
@@ -114,7 +114,7 @@ def _sparse(
     batch: Batch, codes: np.ndarray, weight: np.ndarray, anchor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return shift and spread: the stored values one by one, the implicit zeros in bulk."""
-    stored = batch.values.tocoo()
+    stored = as_sparse(batch.values).tocoo()
     owners, weights = codes[stored.row], batch.weights[stored.row]
     cells = owners * np.int64(anchor.shape[1]) + stored.col
 

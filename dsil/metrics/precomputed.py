@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dsil.errors import InputError
-from dsil.inputs.source import Rows, Source
+from dsil.inputs.source import Rows, Source, as_sparse
 from dsil.kernels import race
 from dsil.kernels.jit import frozen
 from dsil.metrics.base import Batch, Metric
@@ -122,7 +122,7 @@ def _require_all_pairs(
 
     Their columns are equal, so a random blend of these rows has one value for both.
     """
-    (count, n), entries = values.shape, stored.tocoo()
+    (count, n), entries = values.shape, as_sparse(stored).tocoo()
     absent = kept[start : start + count, None] & kept
     absent[entries.row, entries.col] = False
     blend = np.random.default_rng(0).normal(size=count) @ values / np.sqrt(count)

@@ -6,6 +6,7 @@ from operator import add
 
 import numpy as np
 
+from dsil.inputs.source import as_sparse
 from dsil.metrics.base import Batch
 from dsil.metrics.facts import Facts
 from dsil.metrics.transforms import Transform, dense, safe_exponent
@@ -101,7 +102,7 @@ def _of_dense(full: bool, has_nan: bool, batch: Batch) -> Moments:
 
 
 def _of_sparse(batch: Batch) -> Moments:
-    stored, total = batch.values.tocoo(), batch.weights.sum()
+    stored, total = as_sparse(batch.values).tocoo(), batch.weights.sum()
     weights, d = batch.weights[stored.row], stored.shape[1]
     mean = np.bincount(stored.col, weights * stored.data, d) / total
     zeros = (total - np.bincount(stored.col, weights, d)).clip(0)

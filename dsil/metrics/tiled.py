@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dsil.inputs.source import as_sparse
 from dsil.kernels import products, sparse, tiles
 from dsil.kernels.formulas import Euclidean, Formula
 from dsil.kernels.products import ByProduct, Frame
@@ -153,14 +154,15 @@ class SparsePairs(Metric):
 
     def _both(self, rows: Batch, members: Batch) -> tuple[np.ndarray, np.ndarray]:
         sums, member_sums = np.empty((len(members.edges) - 1, len(rows))), np.zeros(len(members))
-        row_norms, norms = (abs(b.values).power(1 + self.squared).sum(1) for b in (rows, members))
+        x, y = as_sparse(rows.values), as_sparse(members.values)
+        row_norms, norms = (abs(side).power(1 + self.squared).sum(1) for side in (x, y))
         sparse.pair_sums(
             self.squared,
-            sparse.compressed(rows.values),
+            sparse.compressed(x),
             row_norms,
             rows.weights,
-            sparse.compressed(members.values),
-            sparse.compressed(members.values.tocsc()),
+            sparse.compressed(y),
+            sparse.compressed(y.tocsc()),
             norms,
             members.weights,
             members.edges,

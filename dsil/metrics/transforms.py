@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dsil.inputs.source import Rows
+from dsil.inputs.source import Rows, Sparse
 
 
 def safe_exponent(smallest: float, largest: float, low: int, high: int) -> int:
@@ -84,7 +84,7 @@ class Transform:
             origin = np.where(gaps, self.origin, origin)
         return replace(self, origin=origin)
 
-    def _compressed(self, values: Rows, shifts: np.ndarray | None) -> Rows:
+    def _compressed(self, values: Sparse, shifts: np.ndarray | None) -> Sparse:
         values = compressed(values).astype(float)
         values.data = self._scaled(values.data)
         if self.origin is not None and self.origin.any():

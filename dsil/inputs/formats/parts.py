@@ -196,7 +196,7 @@ class DatasetSource(Source):
         self.shape = (int(self.edges[-1]), width)
         if any(field.sparse for field in fields):
             self.nonzeros = 0  # which sizes the batches while they are counted
-            self.nonzeros = sum(rows.nnz for rows in self.scan(0, self.shape[0], HEAD))
+            self.nonzeros = sum(rows.size for rows in self.scan(0, self.shape[0], HEAD))
 
     def read(self, start: int, stop: int) -> Rows:
         parts = list(self.scan(start, stop, self.shape[0]))

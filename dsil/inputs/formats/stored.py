@@ -9,7 +9,7 @@ import numpy as np
 from dsil.inputs.arrays import Array, Tensor, canonical, decoded, is_encoded
 from dsil.inputs.failures import reading
 from dsil.inputs.nodes import Index
-from dsil.inputs.source import Rows, Source, csr_rows, readable
+from dsil.inputs.source import Rows, Source, as_sparse, csr_rows, readable
 
 
 class Stored(ABC):
@@ -133,7 +133,7 @@ class StoredCsr(Source):
         with reading(f"the sparse matrix {self.name}"):
             data, indices, indptr = self._parts
             rows = csr_rows(data, indices, indptr, start, stop, self.shape[1])
-            rows.check_format()  # compiled code trusts the indices
+            as_sparse(rows).check_format()  # compiled code trusts the indices
         return canonical(rows)
 
 
