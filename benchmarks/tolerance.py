@@ -23,7 +23,7 @@ def thirds(values):
 
 
 def headline(random):
-    X, labels = Data(ROWS, 50, 5).load()
+    X, labels = Data(2 * ROWS, 50, 5).load()
     return {"X": X, "labels": labels}
 
 
@@ -35,7 +35,7 @@ def wide(random):
 
 
 def log_normal(random):
-    return thirds(np.exp(1.5 * random.normal(size=(2 * ROWS, 10))))
+    return thirds(np.exp(1.5 * random.normal(size=(3 * ROWS, 10))))
 
 
 def wild_outliers(random):
@@ -55,7 +55,7 @@ def tight_lumps(random):
 
 def survey_answers(random):
     """Ten questions on a scale of five, so many rows have duplicates."""
-    moods = random.normal(size=(ROWS, 1)) + 0.7 * random.normal(size=(ROWS, 10))
+    moods = random.normal(size=(3 * ROWS, 1)) + 0.7 * random.normal(size=(3 * ROWS, 10))
     X = (moods + 3).round().clip(1, 5).astype(np.int16)
     return {"X": X, "labels": X[:, 0] > X[:, 1]}
 

@@ -21,6 +21,8 @@ from dsil.metrics.summaries import RANDOM_PROBES, Summary, probes_among
 
 SHARE = 0.6
 """Of the tolerance, for the relative error of each mean. a and b seldom both come near it."""
+TIGHTENING = 0.7
+"""What a failed check leaves of an allowance. That takes about twice the leaves."""
 CHUNK_VALUES, CHUNKS_PER_TASK = 2**21, 8
 CHUNK_SHRINKAGE = 8, 64
 """A chunk has from so many to so many rows for each of its leaves, whatever its width."""
@@ -164,11 +166,11 @@ class Summariser:
     def tighten(self, values: Rows, met: np.ndarray) -> None:
         """Refine the clusters that some rows were too far off with; row i met the clusters met[i].
 
-        Each call halves an allowance, so at worst no row is sure of it, and the cluster is exact.
+        Each call cuts an allowance, so at worst no row is sure of it, and the cluster is exact.
         """
         clusters = np.intersect1d(met, self.clusters).tolist() or self.clusters
         for c in clusters:
-            self.recipes[c] = replace(self.recipes[c], allowed=self.recipes[c].allowed / 2)
+            self.recipes[c] = replace(self.recipes[c], allowed=self.recipes[c].allowed * TIGHTENING)
             self.pools = self.pools.led_by(c, values[np.flatnonzero((met == c).any(axis=1))])
         self.summarise(clusters)
 
