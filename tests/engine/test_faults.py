@@ -100,9 +100,15 @@ def test_an_interrupt_frees_the_cluster(client, monkeypatch):
         time.sleep(0.001)
         return 1.0
 
-    threading.Timer(1.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    # The later ones are for an interrupt that lands in a finaliser, where Python ignores it.
+    target = [threading.get_ident(), signal.SIGINT]
+    timers = [threading.Timer(delay, signal.pthread_kill, target) for delay in (1.5, 20, 40)]
+    for timer in timers:
+        timer.start()
     with pytest.raises(KeyboardInterrupt):
         dsil.silhouette(*blobs(2000), metric=slow, client=client)  # would take an hour
+    for timer in timers:
+        timer.cancel()
     assert client.gather(client.map(abs, range(-8, 0), pure=False))[0] == 8
     for _ in range(600):
         if not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
