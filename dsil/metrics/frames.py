@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dsil.inputs.source import Rows
+from dsil.inputs.source import Rows, Sparse
 from dsil.kernels import leaves, sparse
 
 RANDOM_AXES = 32
@@ -92,31 +92,31 @@ class DenseFrame(Frame):
 class SparseFrame(Frame):
     """Points are not centred, which would fill them. The centre is that of the folded rows."""
 
-    def points(self, values: Rows, index: np.ndarray | None = None) -> Rows:
+    def points(self, values: Sparse, index: np.ndarray | None = None) -> Sparse:
         return (values if index is None else values[index]) / self.unit
 
-    def sketch(self, points: Rows, first: int = 0) -> np.ndarray:
+    def sketch(self, points: Sparse, first: int = 0) -> np.ndarray:
         assert self.basis is not None
         basis = self.basis[:-1, first:-1].astype(float)
         return leaves.localised(_folded(points) @ basis, self.centre @ basis / self.unit, 1)
 
     def merged(
-        self, points: Rows, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
-    ) -> tuple[Rows, np.ndarray]:
+        self, points: Sparse, weights: np.ndarray, pieces: np.ndarray, totals: np.ndarray
+    ) -> tuple[Sparse, np.ndarray]:
         shares = weights / totals[pieces]
         centres = type(points)((shares, (pieces, np.arange(len(pieces))))) @ points
         squares = np.bincount(pieces, weights * _norms(points)) - totals * _norms(centres)
         return centres, squares.clip(0)
 
     def summer(
-        self, centres: Rows, squares: np.ndarray, shares: np.ndarray
-    ) -> Callable[[Rows], np.ndarray]:
+        self, centres: Sparse, squares: np.ndarray, shares: np.ndarray
+    ) -> Callable[[Sparse], np.ndarray]:
         # A start for every column, used or not, could outweigh the leaves.
         used = np.flatnonzero(np.bincount(centres.indices))
         by_column = sparse.compressed(centres[:, used].tocsc())
         return partial(_sparse_sums, used, by_column, _norms(centres), squares, shares)
 
-    def rounding(self, points: Rows) -> np.ndarray:
+    def rounding(self, points: Sparse) -> np.ndarray:
         return 2e-7 * np.sqrt(_norms(points))  # the root of the rounding in float64 squares
 
 
@@ -126,19 +126,19 @@ def _sparse_sums(
     norms: np.ndarray,
     squares: np.ndarray,
     shares: np.ndarray,
-    points: Rows,
+    points: Sparse,
 ) -> np.ndarray:
     sums, rows = np.empty((3, points.shape[0])), sparse.compressed(points[:, used])
     leaves.sparse_sums(rows, _norms(points), by_column, norms, squares, shares, sums)
     return sums
 
 
-def _norms(points: Rows) -> np.ndarray:
+def _norms(points: Sparse) -> np.ndarray:
     rows = np.repeat(np.arange(points.shape[0]), np.diff(points.indptr))
     return np.bincount(rows, points.data**2, points.shape[0])
 
 
-def _folded(values: Rows) -> Rows:
+def _folded(values: Sparse) -> Sparse:
     """Add each column, with a random sign, to one of a few. Distances keep their expected size."""
     hashes = (values.indices.astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15) >> 40
     signed = np.where(hashes % 2, values.data, -values.data)
