@@ -65,7 +65,7 @@ def encode(values: Values, *, fractions: bool = False) -> Labels:
     """Encode a 1-D array or a pandas Categorical. None, NaN, masked and "" are missing labels.
 
     Floats that are not whole are refused unless `fractions` is set: they are more likely a
-    measurement named by mistake than a clustering.
+    measurement named by mistake than a clustering. So are dates, whose names are then text.
     """
     if not isinstance(values, np.ndarray) and hasattr(values, "categories"):
         kinds = encode(np.asarray(values.categories), fractions=fractions)
@@ -76,6 +76,13 @@ def encode(values: Values, *, fractions: bool = False) -> Labels:
     values = np.asanyarray(values)
     if values.dtype.kind in "OSUT":
         return _encode_objects(values, fractions)
+    if fractions and values.dtype.kind in "Mm":
+        ticks = _encode_numbers(np.ma.masked_where(np.isnat(values), values.view(np.int64)))
+        times = ticks.names.view(values.dtype)
+        is_date = values.dtype.kind == "M"
+        return Labels(
+            ticks.codes, np.datetime_as_string(times, "auto") if is_date else times.astype(str)
+        )
     if values.dtype.kind not in "biuf":
         raise InputError(f"labels of type {values.dtype} are not supported; use integers or text")
     labels = _encode_numbers(values)

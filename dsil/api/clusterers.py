@@ -32,6 +32,12 @@ class Clusterer:
 
     def __post_init__(self) -> None:
         precomputed = self.request.options.precomputed
+        if getattr(self.model, "metric", None) == "precomputed" and not precomputed:
+            raise InputError(
+                f"{type(self.model).__name__} with metric='precomputed' takes distances, but X is "
+                f"scored as features, under {self.request.choice.name}. Leave out the estimator's "
+                "metric, or give the distances as X and name no other metric"
+            )
         if isinstance(self.model, str) and (self.model != "kmeans" or precomputed):
             raise InputError(
                 f"cannot cluster with {self.model!r} here. Give 'kmeans' (for features), an "
@@ -54,13 +60,23 @@ class Clusterer:
         elif isinstance(self.model, str):
             found = kmeans(job, fit_metric(job, points, findings, runner), ks, self.seed, runner)
         else:
-            scaled = job.choice.scale is not None and not job.choice.entry.takes_categories
-            X = self._scaled(job, runner) if scaled else read_whole(job, runner)
-            X = X[kept][:, kept] if self.request.options.precomputed else X[kept]
+            if self._takes_points(job):
+                metric = fit_metric(job, points, findings, runner)
+                X = _filled(metric.as_points(read_whole(job, runner)[kept]))
+            else:
+                scaled = job.choice.scale is not None and not job.choice.entry.takes_categories
+                X = self._scaled(job, runner) if scaled else read_whole(job, runner)
+                X = X[kept][:, kept] if self.request.options.precomputed else X[kept]
             weights = None if points.weights is None else points.weights[kept]
             found = [self._apply(X, k, weights) for k in ks]
         labels = {k: _spread(values, kept) for k, values in zip(ks, found, strict=True)}
         return job, dict.fromkeys(self.ks) | labels
+
+    def _takes_points(self, job: Job) -> bool:
+        """Tell whether the rows as read would mislead, being in mixed units or codes."""
+        coded = job.schema is not None and "category" in job.schema.kinds
+        counts_mismatches = getattr(self.model, "metric", None) == job.choice.name == "hamming"
+        return job.choice.name == "gower" or (coded and not counts_mismatches)
 
     def _scaled(self, job: Job, runner: Runner) -> Rows:
         """Return the rows as a callable metric would see them: scaled, and nothing more."""
@@ -111,6 +127,13 @@ def read_whole(job: Job, runner: Runner) -> Rows:
                 f"{error}, since this clusterer takes all rows at once. 'kmeans' does not"
             ) from None
     return retrying(source.read, 0, n)
+
+
+def _filled(points: Rows) -> Rows:
+    """Put each gap at its column's mean, as for k-means: few clusterers take gaps."""
+    if not isinstance(points, np.ndarray) or not (gaps := np.isnan(points)).any():
+        return points
+    return np.where(gaps, np.ma.masked_array(points, gaps).mean(axis=0).filled(0), points)
 
 
 def _spread(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ from dsil.engine.scheduling import memory_bytes
 from dsil.errors import InputError, errors_in
 from dsil.inputs import Inputs, load
 from dsil.inputs.source import MemorySource, Source, stack
-from dsil.labels import Labels
+from dsil.labels import Labels, encode
 from dsil.planning import INTERPRETER, MB
 
 MAX_ROWS = 2**31 - 1
 MAX_WEIGHT = 2.0**53
+
+Skipped = set[tuple[str, str]] | None
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Data(Inputs):
 
 def read(X: object, labels: Sequence[object], options: Options) -> Data:
     budget = memory_bytes(options.memory)
-    like, reference = _reference(options)
-    inputs = _load(X, labels, options.sample_weight, options, options.by, like)
+    skipped = None if options.reference is None else set[tuple[str, str]]()
+    like, reference = _reference(options, skipped)
+    inputs = _load(X, labels, options.sample_weight, options, skipped, options.by, like)
     n, d = inputs.source.shape
     if like is not None and like.source.shape[1] != d:
         raise InputError(
@@ -52,7 +55,7 @@ def read(X: object, labels: Sequence[object], options: Options) -> Data:
     if options.by is not None:
         *clusterings, values = data.labels
         with errors_in("by= (--by)"):
-            groups = encoded(values, options, data.numbers)
+            groups = encoded(encode(values, fractions=True), options, data.numbers)
         data = replace(data, labels=clusterings, groups=groups)
     if budget is not None:
         own = [data.source] if _is_path(X) or data.numbers is not None else []
@@ -67,16 +70,16 @@ def _is_path(X: object) -> bool:
     return isinstance(X, str | PathLike)
 
 
-def _reference(options: Options) -> tuple[Inputs | None, Points | None]:
+def _reference(options: Options, skipped: Skipped) -> tuple[Inputs | None, Points | None]:
     """Return the reference's columns, which the new rows must match, and its points."""
     if options.reference is None:
         return None, None
     X, labels, weights = (*options.reference, None)[:3]
     with errors_in("the reference"):
-        inputs, name = _load(X, [labels], weights, options), options.sample_weight
+        inputs, name = _load(X, [labels], weights, options, skipped), options.sample_weight
         columns = (inputs.columns or []) + (inputs.columns_left_out or [])
         if weights is None and isinstance(name, str) and name in columns:  # it is no feature
-            inputs = _load(X, [labels], name, options)
+            inputs = _load(X, [labels], name, options, set())
         clusters, _ = clusters_of(encoded(inputs.labels[0], options), options)
     return replace(inputs, labels=[]), Points(inputs.source, clusters, inputs.weights)
 
@@ -86,6 +89,7 @@ def _load(
     labels: Sequence[object],
     weights: object,
     options: Options,
+    skipped: Skipped,
     groups: object = None,
     like: Inputs | None = None,
 ) -> Inputs:
@@ -94,14 +98,13 @@ def _load(
             f"use_rep is {options.use_rep!r}; give one name. To rank several, use dsil.compare "
             "(dsil compare)"
         )
-    chosen = like is not None and like.schema is not None  # by the reference, which is a table
     inputs = load(
         X,
         labels,
         weights=weights,
         groups=groups,
-        columns=None if chosen else options.columns,
-        exclude=None if chosen else options.exclude,
+        columns=options.columns,
+        exclude=options.exclude,
         id=options.id,
         storage_options=options.storage_options,
         check_index=not options.like_sklearn,
@@ -114,6 +117,7 @@ def _load(
         like=like,
         ask_if_distances=options.metric is None and not options.like_sklearn,
         memory=memory_bytes(options.memory),
+        skipped=skipped,
     )
     (n, d), name = inputs.source.shape, inputs.source.name
     if n > MAX_ROWS:

@@ -107,6 +107,7 @@ class Request:
             scale=options.scale,
             between=options.between,
             reference_rows=None if data.reference is None else data.reference.n,
+            assigned=values is None and data.reference is not None,
             tolerance=None if options.tolerance is None else float(options.tolerance),
         )
         return Job(

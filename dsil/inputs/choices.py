@@ -9,6 +9,7 @@ import numpy as np
 
 from dsil.errors import InputError
 from dsil.inputs.nodes import listing, match, not_there
+from dsil.inputs.settings import settings, skip
 from dsil.inputs.source import Source
 from dsil.inputs.tables import Table
 
@@ -32,7 +33,7 @@ def _items(choice: Choice, names: Sequence[str], width: int, place: str) -> list
     return pieces
 
 
-def chosen_names(choice: Choice, table: Table) -> list[str]:
+def chosen_names(choice: Choice, table: Table, *, excluding: bool = False) -> list[str]:
     if choice is None:
         return []
     names = table.names()
@@ -44,11 +45,13 @@ def chosen_names(choice: Choice, table: Table) -> list[str]:
         elif name := str(item) if str(item) in known else table.spelled(str(item)):
             chosen.append(name)
         elif item != "":
-            raise not_there(str(item), table)
+            _absent(item, excluding, not_there(str(item), table))
     return chosen
 
 
-def chosen_mask(choice: Choice, source: Source, headings: list[str]) -> np.ndarray:
+def chosen_mask(
+    choice: Choice, source: Source, headings: list[str], *, excluding: bool = False
+) -> np.ndarray:
     width = source.shape[1]
     chosen, known, wanted = np.zeros(width, bool), set(headings), set()
     for item in _items(choice, headings, width, source.name):
@@ -61,14 +64,29 @@ def chosen_mask(choice: Choice, source: Source, headings: list[str]) -> np.ndarr
             fits = all(abs(end or 0) <= width for end in (where.start, where.stop))
         else:
             fits = isinstance(where, Integral) and where in range(-width, width)
-        if not fits:
-            by_name = f"by name ({listing(headings)}), " if headings else ""
-            raise InputError(
-                f"{source.name} has no column {item!r}. It is an array, so choose columns "
-                f"{by_name}by number or by range within 0:{width}"
-            )
-        chosen[where] = True
+        if fits:
+            chosen[where] = True
+            continue
+        by_name = f"by name ({listing(headings)}), " if headings else ""
+        error = InputError(
+            f"{source.name} has no column {item!r}. It is an array, so choose columns "
+            f"{by_name}by number or by range within 0:{width}"
+        )
+        _absent(item, excluding, error)
     return chosen | [name in wanted for name in headings] if wanted else chosen
+
+
+def require_excluded(names: Sequence[str], place: str) -> None:
+    """Refuse a name in `exclude=` that the reference lacks, if the new rows lack it too."""
+    for keyword, name in sorted(settings.get().skipped or ()):
+        if keyword == "exclude" and not match(name, names):
+            raise InputError(f"there is no {name!r} to exclude, in {place} or in the reference")
+
+
+def _absent(item: Choice, excluding: bool, error: InputError) -> None:
+    if not (excluding and isinstance(item, str) and _position(item) is None):
+        raise error
+    skip("exclude", item, error)
 
 
 def _position(item: str) -> int | slice | None:

@@ -1,6 +1,7 @@
 """How a column of a table becomes features: as numbers, as vectors, or as codes of categories."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,7 +55,10 @@ class Field:
         """Return some rows of the column as numbers, with NaN for gaps."""
         if self.levels is not None:
             labels = encode(values, fractions=True)
-            codes = [self._codes[name] for name in texts(labels.names)]
+            known = self._codes
+            codes = [
+                known[name if name in known else trimmed(name)] for name in texts(labels.names)
+            ]
             return np.array([*codes, np.nan], np.float32)[labels.codes]
         if not isinstance(values, np.ndarray):
             return values if self.sparse else values.toarray()
@@ -62,7 +66,13 @@ class Field:
 
     @cached_property
     def _codes(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels or ())}
+        exact = {level: code for code, level in enumerate(self.levels or ())}
+        return {trimmed(level): code for level, code in exact.items()} | exact
+
+
+def trimmed(level: str) -> str:
+    """Return a category as it is read from a text file."""
+    return unicodedata.normalize("NFC", level.strip())
 
 
 def schema_of(fields: Sequence[Field]) -> Schema:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from dsil.errors import InputError
 from dsil.inputs.arrays import unmasked
 from dsil.inputs.nodes import texts
 from dsil.inputs.source import Rows, Source
-from dsil.labels import Values
+from dsil.labels import Values, encode
 
 _ID_NAME = re.compile(
     r"(.* )?(ids?|uid|uuid|key|idx|no|nr|number|code|barcode|serial)|id .*"
@@ -20,8 +21,8 @@ _QUANTITY = re.compile(
     r"\b(income|salary|wage|price|cost|revenue|sale|amount|spend|balance|value|population|count)s?\b"
 )
 
-Test = tuple[bool, float] | None
-"""Whether a cell is a sum or a mean, and the chance of that by luck; None if it cannot tell."""
+Test = tuple[Literal["sum", "mean", ""], float] | None
+"""Which summary a cell is, if any, and the chance of that by luck; None if it cannot tell."""
 
 
 def named_like_id(name: str) -> bool:
@@ -74,11 +75,11 @@ def id_evidence(name: str, numbers: np.ndarray) -> str | None:
     return None
 
 
-def summary_row(columns: Sequence[np.ndarray]) -> int | None:
+def summary_row(columns: Sequence[np.ndarray], labels: "Values | None") -> int | None:
     """Return a row that holds the sums or the means of the other rows, if there is one.
 
     Such a row is sought at the top, at the bottom, where the largest number is, and where a first
-    subtotal could be.
+    subtotal could be. A row of means that shares its label with others is a point, filled in.
     """
     n = len(columns[0]) if columns else 0
     if n < 4:
@@ -94,8 +95,15 @@ def summary_row(columns: Sequence[np.ndarray]) -> int | None:
         hits = [chance for matches, chance in telling if matches]
         by_chance = math.prod(hits) * math.comb(len(telling), len(hits))
         if 2 * len(hits) >= len(telling) and by_chance < 1e-4:
-            return row
+            sums = any(matches == "sum" for matches, _ in telling)
+            if sums or labels is None or len(labels) != n or not _in_a_cluster(row, labels):
+                return row
     return None
+
+
+def _in_a_cluster(row: int, labels: Values) -> bool:
+    codes = encode(labels, fractions=True).codes
+    return bool(codes[row] >= 0 and np.count_nonzero(codes == codes[row]) > 1)
 
 
 def refuse_distances(source: Source) -> None:
@@ -144,12 +152,12 @@ def _summarises(value: float, total: float, count: int, others: np.ndarray) -> T
     slack = _last_digit(value) / 2 + 1e-7 * abs(value)
     drift = unit * math.sqrt(count) if unit < 1 else 0  # of a sum, as the cells were rounded
     if abs(value - total) <= slack + drift < abs(total) - largest:
-        return True, 2 * (slack + drift) / abs(total) / (
+        return "sum", 2 * (slack + drift) / abs(total) / (
             count**2 if abs(total) > 2 * largest else 1
         )
     mean, slack = total / count, slack + drift / count
     chance = max(2 * slack / others.std(), np.mean(np.abs(others - mean) <= slack))
-    return (abs(value - mean) <= slack, chance) if chance < 0.1 else None
+    return ("mean" if abs(value - mean) <= slack else "", chance) if chance < 0.1 else None
 
 
 def _last_digit(value: float) -> float:

@@ -1,5 +1,6 @@
 """xarray and AnnData: arrays that come with names for their rows and columns."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -11,9 +12,12 @@ from dsil.inputs.arrays import Array, Tensor, decoded, is_encoded
 from dsil.inputs.frames import PandasTable
 from dsil.inputs.nodes import Index, Node, listing, option
 from dsil.inputs.objects import as_node
+from dsil.inputs.settings import skip
 
 if TYPE_CHECKING:
     import xarray as xr
+
+ENCODING = "_FillValue", "missing_value", "nodata", "scale_factor", "add_offset"
 
 
 class Members(Node):
@@ -31,8 +35,17 @@ class Members(Node):
 
 class Dataset(Members):
     def __init__(self, dataset: "xr.Dataset", name: str) -> None:
-        super().__init__({key: dataset[key] for key in dataset.variables}, name)
+        super().__init__({str(key): dataset[key] for key in dataset.variables}, name)
         self._variables = [str(key) for key, values in dataset.items() if values.ndim]
+        self._shared = {key: dataset.attrs[key] for key in ENCODING if key in dataset.attrs}
+
+    def open(self, name: str) -> Node:
+        """`to_dataset("band")` moves the bands' encoding to the dataset. They are of one type."""
+        array: Any = self._members[name]
+        first: Any = self._members[self._variables[0]] if name in self._variables else None
+        scaled = {"scale_factor", "add_offset"} & array.encoding.keys()
+        is_band = first is not None and array.dtype == first.dtype and not scaled
+        return Labelled(array, f"{self.name}/{name}", self._shared if is_band else None)
 
     def variables(self) -> list[str]:
         return self._variables
@@ -42,13 +55,19 @@ class Dataset(Members):
 
 
 class Labelled(Array):
-    """An xarray array, decoded. Its coordinates can be named as labels."""
+    """An xarray array, decoded. Its coordinates can be named as labels.
 
-    def __init__(self, array: "xr.DataArray | xr.Variable", name: str) -> None:
+    `shared` are attributes that it takes from its dataset where it is read as features.
+    """
+
+    def __init__(
+        self, array: "xr.DataArray | xr.Variable", name: str, shared: dict[str, Any] | None = None
+    ) -> None:
         import xarray
 
         self._array = array if isinstance(array, xarray.DataArray) else xarray.DataArray(array)
         super().__init__(self._array, name)
+        self._shared = shared or {}
         self.key, self.dims = str(self._array.name or ""), tuple(map(str, array.dims))
         self._in_file = array.chunks is None and not self._array.variable._in_memory
         if self._in_file and (tiles := array.encoding.get("preferred_chunks")):
@@ -56,15 +75,15 @@ class Labelled(Array):
 
     def lazy(self, chunks: tuple[int, ...] | None = None) -> Tensor:
         if not self._in_file:
-            return Array(self._decoded(self._array.data), self.name).lazy(chunks)
+            return Array(self._decoded(self._array.data, self._shared), self.name).lazy(chunks)
         sizes = dict(zip(self._array.dims, chunks or self.runs([0]), strict=True))
-        return self._decoded(self._array.chunk(sizes, token=uuid4().hex).data)
+        return self._decoded(self._array.chunk(sizes, token=uuid4().hex).data, self._shared)
 
     def read(self) -> np.ndarray:
-        return Array(self._decoded(self._array.data), self.name).read()
+        return Array(self._decoded(self._array.data, {}), self.name).read()
 
-    def _decoded(self, values: Tensor) -> Tensor:
-        attrs = dict(self._array.attrs)
+    def _decoded(self, values: Tensor, shared: dict[str, Any]) -> Tensor:
+        attrs = shared | self._array.attrs
         if attrs.get("nodata") is not None:  # as GDAL's tools call it
             attrs.setdefault("missing_value", attrs["nodata"])
         return (
@@ -79,6 +98,15 @@ class Labelled(Array):
 
     def coordinate(self, dim: str) -> "Index | None":
         return self._array.indexes.get(dim)
+
+    def scalars(self) -> dict[str, Any]:
+        found = {}
+        for key, coord in self._array.coords.items():
+            if not coord.ndim and coord.dtype.kind in "biufUM":
+                value = coord.values.astype(str) if coord.dtype.kind == "M" else coord.values
+                attrs = json.loads(json.dumps(coord.to_dict(data=False)["attrs"], default=str))
+                found[str(key)] = {"value": value.item(), "dtype": coord.dtype.str, "attrs": attrs}
+        return found
 
     def row_table(self) -> Node:
         import pandas
@@ -150,8 +178,9 @@ def representation(node: Node, use_rep: str | None, layer: str | None) -> Node:
     if isinstance(node, Annotated):
         return node.representation(use_rep, layer)
     if use_rep is not None or layer is not None:
-        raise InputError(
+        error = InputError(
             f"use_rep= and layer= choose among the arrays of an AnnData, but {node.name} is not "
             "one. Give the whole AnnData, or leave them out"
         )
+        skip("use_rep", str(use_rep or layer), error)
     return node

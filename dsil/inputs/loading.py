@@ -20,9 +20,10 @@ from dsil.inputs.labelled import representation
 from dsil.inputs.memmaps import MemmapSource
 from dsil.inputs.nodes import Node, texts
 from dsil.inputs.objects import as_node
+from dsil.inputs.reference import Reference
 from dsil.inputs.schema import Schema
 from dsil.inputs.selection import Selection, Selector
-from dsil.inputs.settings import Settings, require_room, settings
+from dsil.inputs.settings import Settings, require_room, settings, skip
 from dsil.inputs.source import MemorySource, Source
 from dsil.inputs.tables import Cells, Column, Table
 from dsil.labels import Values
@@ -77,6 +78,7 @@ def load(
     like: Inputs | None = None,
     ask_if_distances: bool = False,
     memory: int | None = None,
+    skipped: set[tuple[str, str]] | None = None,
 ) -> Inputs:
     """Open the features, and read each set of labels and the weights in the features' row order.
 
@@ -89,8 +91,9 @@ def load(
     like : a reference, whose columns and codes these features take
     ask_if_distances : whether to stop at features that look like a distance matrix
     memory : the bytes that this process may take
+    skipped : shared by a reference and its new rows; it gathers the options that one cannot use
     """
-    with _using(Settings(encoding, fill_absent, memory)):
+    with _using(Settings(encoding, fill_absent, memory, skipped)):
         files = Files(storage_options)
         given = files.open(X) if _is_path(X) else as_node(X, "X").sole()
         features = representation(given, use_rep, layer)
@@ -100,7 +103,8 @@ def load(
         count = len(entries)
         entries += [("weights", weights)] * (weights is not None)
         nodes = [_companion(entry, role, features, files, id) for role, entry in entries]
-        id_column = None if id is None else _id_column(id, features, nodes)
+        id, id_column = (None, None) if id is None else _id_column(id, features, nodes)
+        borrowed = id_column is not None and id_column.lineage()[-1] is not features.lineage()[-1]
         reserved = [node.key for node in (*nodes, id_column) if node and node.parent is features]
         if grid := rasters.grid_of(features, nodes):
             nodes = [rasters.values_on(grid, node, features) for node in nodes]
@@ -108,15 +112,17 @@ def load(
             features = rasters.features_on(grid, features)
 
         index = features.index() if id_column is None else id_column.vector()
-        vectors = []
-        for i, node in enumerate(nodes):
-            values = node.labels() if i < count else _weights(node)
-            order = pairing.by_id(id, index, node, features) if id and index is not None else None
-            if order is None and check_index:
-                order = pairing.by_position(node, features, precomputed)
-            vectors.append(values if order is None else values[order])
+        vectors = [node.labels() if i < count else _weights(node) for i, node in enumerate(nodes)]
+        orders: list[np.ndarray | None] = [None] * len(nodes)
+        if id and index is not None:
+            holder = id_column if id_column and borrowed else features
+            orders = [pairing.by_id(id, index, node, holder) for node in nodes]
+        if check_index:
+            orders = pairing.by_position(nodes, orders, features, precomputed)
+        for i, order in enumerate(orders):
+            vectors[i] = vectors[i] if order is None else vectors[i][order]
 
-        model = Selection(like.source, fields=like.fields, headings=like.headings) if like else None
+        model = Reference(like.fields, like.headings) if like else None
         guarded = check_index and not precomputed
         selector = Selector(columns, exclude, not check_index, guarded, categories, model)
         named = [(node.key, values) for node, values in zip(nodes, vectors, strict=True)]
@@ -219,13 +225,20 @@ def _weights(node: Node) -> np.ndarray:
     return unmasked(values).astype(np.float64)
 
 
-def _id_column(id: str, features: Node, nodes: Sequence[Node]) -> Node | None:
-    """Return the features' id column; None where their index stands in for it in a join."""
+def _id_column(id: str, features: Node, nodes: Sequence[Node]) -> tuple[str | None, Node | None]:
+    """Return the id to join on, and its column unless the features' index stands in for it.
+
+    A bare array is taken to be in the order of the first labels that have the column.
+    """
     if column := features.find(id):
-        return column
-    if pairing.as_ids(features.index()) is None or not any(node.find(id) for node in nodes):
-        raise InputError(f"there is no id column {id!r}: {features.nearby()}")
-    return None
+        return id, column
+    theirs = next(filter(None, (node.find(id) for node in nodes)), None)
+    if theirs and pairing.as_ids(features.index()) is not None:
+        return id, None
+    if theirs and not isinstance(features.row_table(), Table):
+        return id, theirs
+    skip("id", id, InputError(f"there is no id column {id!r}: {features.nearby()}"))
+    return None, None
 
 
 def _select(

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -68,6 +68,10 @@ class Node:
     def coordinate(self, dim: str) -> "Index | None":
         """Return the positions along a named dimension, if they are known."""
         return None
+
+    def scalars(self) -> dict[str, Any]:
+        """Return the coordinates that have no dimension, as `Grid.scalars` holds them."""
+        return {}
 
     def index(self) -> "Index | None":
         """Return the ids that the rows came with."""

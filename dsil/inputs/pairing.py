@@ -1,6 +1,6 @@
 """Pair the rows of labels and weights with those of the features: by position, or by id."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -41,7 +41,32 @@ def by_id(id: str, ours: Index, node: Node, features: Node) -> np.ndarray | None
     return None
 
 
-def by_position(node: Node, features: Node, square: bool) -> np.ndarray | None:
+def by_position(
+    nodes: Sequence[Node], joined: Sequence[np.ndarray | None], features: Node, square: bool
+) -> list[np.ndarray | None]:
+    """Return each node's order. Those not `joined` must agree with the features and each other."""
+    orders = [
+        _order(node, features, square) if order is None else order
+        for node, order in zip(nodes, joined, strict=True)
+    ]
+    loose = [
+        i for i, node in enumerate(nodes) if orders[i] is None and not _same_rows(node, features)
+    ]
+    if len(loose) > 1:
+        first = max(loose, key=lambda i: _evidence(nodes[i]))
+        for i in loose:
+            orders[i] = None if i == first else _order(nodes[i], nodes[first], True)
+    return orders
+
+
+def _evidence(node: Node) -> tuple[bool, bool]:
+    """Rank what a node tells of its rows: ids or other columns, or at least their numbers."""
+    index, table = node.index(), node.row_table()
+    beside = isinstance(table, Table) and len(table.names()) > 1
+    return beside or (index is not None and not _counts(index)), index is not None
+
+
+def _order(node: Node, features: Node, square: bool) -> np.ndarray | None:
     """Return the order that pairs an xarray array by its coordinate, or check that of the rows."""
     dim = node.dims[0] if node.dims and features.dims else None
     if dim in features.dims[1:] and not square:

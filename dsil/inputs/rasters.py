@@ -150,7 +150,8 @@ def _numbered(shape: tuple[int, ...]) -> tuple[str, ...]:
 def _grid(array: Array, dims: tuple[str, ...]) -> Grid:
     shape = tuple(array.shape[array.dims.index(dim)] for dim in dims)
     coords = {dim: array.coordinate(dim) for dim in dims}
-    return Grid(dims, shape, {dim: np.asarray(at) for dim, at in coords.items() if at is not None})
+    known = {dim: np.asarray(at) for dim, at in coords.items() if at is not None}
+    return Grid(dims, shape, known, array.scalars())
 
 
 def _cells_first(values: Tensor, dims: tuple[str, ...], grid: Grid) -> Tensor:

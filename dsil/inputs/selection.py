@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from dsil.errors import InputError
 from dsil.inputs import guards
 from dsil.inputs.arrays import unboxed
-from dsil.inputs.choices import Choice, chosen_mask, chosen_names, ranges
+from dsil.inputs.choices import Choice, chosen_mask, chosen_names, ranges, require_excluded
 from dsil.inputs.derived import NarrowedSource
-from dsil.inputs.fields import HEAD, Field
+from dsil.inputs.fields import HEAD, Field, is_gap
 from dsil.inputs.nodes import Node, listing, match, option, text, texts
+from dsil.inputs.reference import Reference
 from dsil.inputs.source import Source
 from dsil.inputs.tables import Table
 from dsil.labels import Values, encode
 
 _LABEL_NAME = re.compile(r"cluster|label|segment|class|group|predict|target|^y$", re.I)
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+_DATE = re.compile(rf"({_DAY})([T ]\d\d?:\d\d.*)?|\d\d:\d\d:\d\d(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Selector:
     every: bool
     guarded: bool
     categories: bool
-    like: Selection | None
+    like: Reference | None
 
     def from_table(
         self, table: Table, reserved: Collection[str], companions: Sequence[tuple[str, Values]]
@@ -54,10 +58,11 @@ class Selector:
         `companions` are the labels and weights with their names, which a column may be a copy of.
         """
         names = table.names()
-        if self.like is not None and self.like.fields:
-            fields = [_field_like(model, table) for model in self.like.fields]
+        if self.like and (fields := self.like.fields_of(table)):
+            require_excluded(names, table.name)
         else:
-            barred = {*reserved, *table.index_names, *chosen_names(self.exclude, table)}
+            excluded = chosen_names(self.exclude, table, excluding=True)
+            barred = {*reserved, *table.index_names, *excluded}
             wanted = names if self.columns is None else chosen_names(self.columns, table)
             found = (
                 self._field(table, name) for name in dict.fromkeys(wanted) if name not in barred
@@ -71,7 +76,7 @@ class Selector:
                 f"{listing(names)}"
             )
         if self.guarded:
-            table.check_rows(fields)
+            table.check_rows(fields, companions[0][1] if companions else None)
         used = [field.name for field in fields]
         shown = {*used, *table.index_names}
         left_out = [name for name in names if name not in shown]
@@ -81,32 +86,25 @@ class Selector:
         found = node.headings()
         if all(given is None for given in (found, self.columns, self.exclude, self.like)):
             return Selection(source)
-        named = found is not None and len(found) == source.shape[1] and found.dtype.kind in "OSUT"
-        headings = texts(found) if named else []
-        if self.like is not None and any(field.levels for field in self.like.fields):
-            raise InputError(f"the reference has categories, so give {source.name} as a table too")
-        if (
-            self.like is not None
-            and headings
-            and (model := self.like.headings) not in ((), headings)
-        ):
-            places = {name: place for place, name in enumerate(headings)}
-            if absent := [name for name in model if name not in places]:
-                raise InputError(f"{source.name} lacks the reference's columns {listing(absent)}")
-            return Selection(NarrowedSource(source, np.array([places[name] for name in model])))
+        names = texts(found) if found is not None and len(found) == source.shape[1] else []
+        if self.like and (paired := self.like.columns_of(source, names)):
+            require_excluded(names, source.name)
+            return Selection(paired)
+        # In `columns=` a number is a position, even where the bands are numbered.
+        headings = names if found is not None and found.dtype.kind in "OSUT" else []
         used = np.ones(source.shape[1], bool)
         if self.columns is not None:
             used = chosen_mask(self.columns, source, headings)
         if self.exclude is not None:
-            used &= ~chosen_mask(self.exclude, source, headings)
+            used &= ~chosen_mask(self.exclude, source, headings, excluding=True)
         if used.all():
-            return Selection(source, headings=headings or ())
+            return Selection(source, headings=names)
         kept, rest = (
             [headings[i] for i in np.flatnonzero(mask)] if headings else ranges(mask)
             for mask in (used, ~used)
         )
         narrowed = NarrowedSource(source, np.flatnonzero(used))
-        return Selection(narrowed, kept, rest, headings=kept if headings else ())
+        return Selection(narrowed, kept, rest, headings=list(compress(names, used)))
 
     def _field(self, table: Table, name: str) -> Field | None:
         asked = self.every or self.columns is not None
@@ -118,7 +116,7 @@ class Selector:
                 f"column {name!r} of {table.name} does not hold numbers, so it cannot be a "
                 f"feature. Convert it, or leave it out with {option('exclude', name)}"
             )
-        empty = self.categories and not asked and field and _is_empty(table, name)
+        empty = self.categories and not asked and field and table.is_empty(name)
         return None if empty else field
 
     def _checked(
@@ -161,9 +159,11 @@ def _like_an_id(table: Table, name: str, evidence: str) -> InputError:
 
 def _is_categorical(head: Values) -> bool:
     """Text, categories and the keys of folders are; dates, lists and records are not."""
-    if not isinstance(head, np.ndarray) or head.dtype.kind in "iSUT":
-        return head.ndim == 1
-    return head.dtype == object and all(np.isscalar(c) or not text(c) for c in head.tolist())
+    if not isinstance(head, np.ndarray) or head.ndim != 1 or head.dtype.kind not in "OSUT":
+        return head.ndim == 1 and (not isinstance(head, np.ndarray) or head.dtype.kind == "i")
+    filled = [cell for cell in texts(head) if not is_gap(cell)]
+    dates = bool(filled) and all(map(_DATE.fullmatch, filled))  # a text file has no type for them
+    return not dates and all(np.isscalar(cell) or not text(cell) for cell in head.tolist())
 
 
 def _categories(table: Table, name: str, asked: bool) -> Field | None:
@@ -182,11 +182,6 @@ def _categories(table: Table, name: str, asked: bool) -> Field | None:
     if not trusted and filled >= 20 and distinct > filled / 2:
         raise _like_an_id(table, name, "most of its texts are distinct")
     return Field(name, "category", np.dtype(float), levels=tuple(texts(labels.names)))
-
-
-def _is_empty(table: Table, name: str) -> bool:
-    head = table.head(name)
-    return head.ndim == 1 and not any(texts(head)) and not any(texts(table.column(name)))
 
 
 def _is_copy(
@@ -222,28 +217,3 @@ def _is_copy(
             )
         return namesake or len(places) > 1
     return False
-
-
-def _field_like(model: Field, table: Table) -> Field:
-    """Return the column of the same name as one of the reference, with the same codes."""
-    if (name := table.spelled(model.name)) is None:
-        raise InputError(f"the reference has a column {model.name!r}, but {table.nearby()}")
-    if model.levels is None:
-        field = table.field(name)
-        if field is None and _is_empty(table, name):
-            return replace(model, name=name, dtype=np.dtype(float))
-        if field is None or field.width != model.width:
-            raise InputError(
-                f"column {name!r} of {table.name} does not hold numbers like the reference's; "
-                "convert it"
-            )
-        return replace(field, kind=model.kind, sparse=field.sparse and model.sparse)
-    known = set(model.levels)
-    levels = texts(encode(table.categories(name), fractions=True).names)
-    unseen = [level for level in levels if level not in known]
-    if unseen and model.kind == "ordered":
-        raise InputError(
-            f"column {name!r} of {table.name} holds {unseen[0]!r}, which has no rank among the "
-            f"reference's {listing(model.levels)}. Add it to the reference's categories"
-        )
-    return replace(model, name=name, levels=(*model.levels, *unseen))

@@ -14,9 +14,19 @@ class Settings:
     encoding: str | None = None
     fill_absent: bool = False
     memory: int | None = None
+    skipped: set[tuple[str, str]] | None = None
+    """With a reference: the options that it, or the new rows, had no use for."""
 
 
 settings: ContextVar[Settings] = ContextVar("settings", default=Settings())  # noqa: B039
+
+
+def skip(keyword: str, value: str, error: InputError) -> None:
+    """Refuse an option that does not apply, unless it may to the other side of a reference."""
+    skipped = settings.get().skipped
+    if skipped is None or (keyword, value) in skipped:
+        raise error
+    skipped.add((keyword, value))
 
 
 def require_room(name: object, size: int, better: str) -> None:

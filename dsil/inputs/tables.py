@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dsil.errors import InputError
-from dsil.inputs.fields import HEAD, ColumnsSource, Field, as_numbers
-from dsil.inputs.nodes import Index, Node, option
+from dsil.inputs.fields import HEAD, ColumnsSource, Field, as_numbers, is_gap
+from dsil.inputs.nodes import Index, Node, option, texts
 from dsil.inputs.source import Rows, Source
 from dsil.labels import Values
 
@@ -55,7 +55,11 @@ class Table(Node):
             return np.full(len(self.column(field.name)), np.nan)
         return field.convert(values)
 
-    def check_rows(self, fields: Sequence[Field]) -> None:
+    def is_empty(self, name: str) -> bool:
+        columns = (read(name) for read in (self.head, self.column))
+        return all(cells.ndim == 1 and all(map(is_gap, texts(cells))) for cells in columns)
+
+    def check_rows(self, fields: Sequence[Field], labels: "Values | None") -> None:
         """Refuse a row that is not a point."""
 
     def open(self, name: str) -> Node:

@@ -71,6 +71,12 @@ def shortfalls(result: Result) -> list[str]:
     if len(named) > 1:
         clusters += f" The highest is {named[-1]}."
 
+    if result.about.assigned:
+        return [
+            clusters,
+            "The new points had no labels, so dsil assigned each to its nearest cluster. That "
+            "flatters the scores, since no point can then be misplaced.",
+        ]
     below = np.nansum(result.clusters["share_negative"] * result.sizes)
     other = "another cluster" if result.about.between == "nearest" else rival(result.about)
     share = percent(below / result.sizes.sum())

@@ -32,6 +32,8 @@ class About:
     between: str = "nearest"
     reference_rows: int | None = None
     """Where the rows are new points: the size of the clustering that they were scored against."""
+    assigned: bool = False
+    """Whether the new points came without labels, so that each joined its nearest cluster."""
     tolerance: float | None = None
     """What was asked for. The values are exact all the same where `largest_error` is None."""
     largest_error: float | None = None
@@ -48,7 +50,7 @@ class About:
 
     def departures(self) -> dict[str, Any]:
         """Return the fields that set these values apart from the plain, exact silhouette."""
-        names = ["method", "features", "scale", "between", "reference_rows"]
+        names = ["method", "features", "scale", "between", "reference_rows", "assigned"]
         names += ["tolerance", "largest_error"] if self.approximate else []
         return {name: value for name in names if (value := vars(self)[name]) != vars(About)[name]}
 
@@ -84,6 +86,8 @@ class About:
             )
         if self.reference_rows:
             lines.append(f"New points, scored against a reference of {self.reference_rows:,} rows")
+        if self.assigned:
+            lines.append("They had no labels: dsil assigned each to its nearest cluster")
         return lines
 
     def accuracy(self) -> list[str]:

@@ -67,10 +67,14 @@ def to_xarray(result: Result) -> xarray.Dataset:
     for name, (codes, names) in label_columns(result).items():
         maps[name] = with_gaps(names, spread(codes, -1))
     dims = ("row",) if grid is None else grid.dims
+    coords: dict[str, tuple[object, ...]]
     if grid is None:
         coords = {name: ("row", _plain(values)) for name, values in row_columns(result).items()}
     else:
         coords = {dim: (dim, _plain(values)) for dim, values in grid.coords.items()}
+        for name in grid.scalars.keys() - maps.keys():
+            scalar = grid.scalars[name]
+            coords[name] = (), np.array(scalar["value"], scalar["dtype"]), scalar["attrs"]
     variables = {name: (dims, values) for name, values in maps.items()}
     return require("xarray", "xarray").Dataset(variables, coords, attributes(result))
 

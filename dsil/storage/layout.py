@@ -112,7 +112,8 @@ def write_result(location: Location, result: Result, run: Header) -> None:
         "about": asdict(result.about),
         "pairs_evaluated": result.pairs_evaluated,
         "blocks_total": result.blocks_total,
-        "grid": result.grid and {"dims": result.grid.dims, "shape": result.grid.shape},
+        "grid": result.grid
+        and {key: vars(result.grid)[key] for key in ("dims", "shape", "scalars")},
     }
     write_header(location, {"complete": True, **run, **summary})
 
@@ -137,7 +138,7 @@ def read_result(location: Location, header: Header) -> Result | None:
     if grid := header.get("grid"):
         axes = {dim: f"axis_{axis}" for axis, dim in enumerate(grid["dims"])}
         coords = {dim: arrays[name] for dim, name in axes.items() if name in arrays}
-        fields["grid"] = Grid(tuple(axes), tuple(grid["shape"]), coords)
+        fields["grid"] = Grid(tuple(axes), tuple(grid["shape"]), coords, grid.get("scalars", {}))
     return Result(
         **fields,
         about=About(**header["about"]),

@@ -28,6 +28,8 @@ csv = require("pyarrow.csv", "tables")
 
 Cells: TypeAlias = pa.ChunkedArray
 
+_TOTAL = re.compile(r"(grand )?totals?:?", re.I)
+
 
 def open_text(location: Location) -> Node:
     return Delimited(partial(decoded_blocks, location), repr(location))
@@ -95,14 +97,18 @@ class Delimited(Table):
         if as_labels:
             self._refuse_drift(cells)
         else:
+            self._refuse_code(name, cells)
             typed = pc.if_else(pc.equal(pc.utf8_lower(typed), "none"), typed, _without_gaps(typed))
         return as_categories(pc.utf8_normalize(typed, "NFC").chunks)
 
-    def check_rows(self, fields: Sequence[Field]) -> None:
+    def check_rows(self, fields: Sequence[Field], labels: "Values | None") -> None:
         numeric = [field.name for field in fields if field.kind == "number"]
         # The first columns tell, so a wide table costs no more than a narrow one.
-        columns = [to_numpy(self._cells[name], self.name) for name in numeric[:12]]
-        if (row := summary_row(columns)) is not None:
+        columns = [values for values in map(self.numbers, numeric[:12]) if values is not None]
+        row, first = summary_row(columns, labels), next(iter(self._cells.values()))
+        if row is None and len(first) and _TOTAL.fullmatch(str(first[-1].as_py())):
+            row = len(first) - 1 if pc.index(first, first[-1]).as_py() == len(first) - 1 else None
+        if row is not None:
             raise InputError(
                 f"line {self._line(row)} of {self.name} holds the totals or the means of the other "
                 "rows; delete it"
@@ -237,6 +243,17 @@ class Delimited(Table):
         if self._mark == ",":  # a point would be a thousands separator, and must not parse
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         return cells.cast(pa.float64())
+
+    def _refuse_code(self, name: str, cells: Cells) -> None:
+        """Among codes such as EU and APAC, NA is as likely North America as a gap."""
+        if (row := pc.index(cells, "NA").as_py()) >= 0 and _all_match(
+            _without_gaps(cells), "[A-Z]{2,5}"
+        ):
+            raise InputError(
+                f"column {name!r} of {self.name} has NA in line {self._line(row)}, which may be "
+                "one of its codes or a missing value. Spell the code otherwise, as NAM, or leave "
+                "a missing value empty"
+            )
 
     def _refuse_drift(self, cells: Cells) -> None:
         """Labels typed into a spreadsheet drift in spelling, which would split a cluster."""
