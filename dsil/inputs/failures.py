@@ -90,6 +90,9 @@ def reading(name: object) -> Iterator[None]:
         cause = redact(f"{type(error).__name__}: {error}").splitlines()[0][:300]
         # h5py and Arrow report bad content as an OSError, but one that no system call raised.
         content = isinstance(error, OSError) and not error.errno and "://" not in str(name)
+        content = content and not isinstance(
+            error, ConnectionError | TimeoutError
+        )  # a network disk
         damaged = isinstance(error, DAMAGED) and not isinstance(error, LASTING)
         if damaged or isinstance(error, BadGzipFile) or (content and may_pass(error)):
             remedy = "Check that it is whole, and in the format that its name says"

@@ -196,7 +196,7 @@ def _reordered(
     key = their_name or our_name
     remedy = "Put them in one order"
     if not key:
-        remedy += ", as with labels.loc[X.index], or pair them by position with labels.to_numpy()"
+        remedy += ", as with second.loc[first.index], or pair them by position with .to_numpy()"
     elif ours.is_unique and our_name.casefold() in ("", key.casefold()):
         remedy += f", or join them with {option('id', key)}"
     elif ours.is_unique:

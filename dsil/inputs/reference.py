@@ -69,7 +69,7 @@ def _field_like(model: Field, table: Table) -> Field:
         if field is None or field.width != model.width:
             raise InputError(f"{place} does not hold numbers like the reference's; convert it")
         counts = model.kind == "boolean" != field.kind
-        if counts and set(texts(np.ma.compressed(table.numbers(name)))) - {"0", "1", ""}:
+        if counts and set(texts(table.numbers(name))) - {"0", "1", ""}:
             raise InputError(f"{place} is not true or false like the reference's; convert it")
         return replace(field, kind=model.kind, sparse=field.sparse and model.sparse)
     known = set(map(trimmed, model.levels))
