@@ -1,6 +1,7 @@
 """What must be the same for stored work to be reused."""
 
 import hashlib
+import json
 from uuid import uuid4
 
 import numpy as np
@@ -40,7 +41,8 @@ def fingerprint(survey: Survey) -> dict[str, object]:
     if job.schema is not None and choice.entry.takes_categories:
         optional["column types"] = _digest(np.array(job.schema.kinds))
     if job.grid is not None:
-        optional["grid"] = _digest(np.array(job.grid.shape), *job.grid.coords.values())
+        scalars = np.array([json.dumps(job.grid.scalars, sort_keys=True)])
+        optional["grid"] = _digest(np.array(job.grid.shape), scalars, *job.grid.coords.values())
     return marks | optional
 
 

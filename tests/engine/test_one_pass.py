@@ -41,6 +41,10 @@ def test_candidates_that_share_a_pass_score_as_they_do_alone(client, metric, bet
     features[5] = np.nan
     labels = {name: np.tile(values, 8) for name, values in candidates(4).items()}
     labels |= {f"{name} again": values + (values >= 0) for name, values in labels.items()}
+    labels = {
+        name: np.where(np.arange(1920) % 8 < 5, np.arange(1920) % 2, y)
+        for name, y in labels.items()
+    }
     labels["lone"] = np.where(np.arange(1920) == 5, 9, labels[2])
     options = {"metric": metric, "between": between, "noise": "drop", "missing": "drop"}
     options["sample_weight"] = np.arange(1920) % 3 + 1
