@@ -11,7 +11,7 @@ from dsil.kernels.jit import jit, jit_sums
 
 
 @jit_sums
-def _squares(row: np.ndarray) -> float:
+def squared_length(row: np.ndarray) -> float:
     total = 0.0
     for f in range(len(row)):
         total += row[f] * row[f]
@@ -44,4 +44,4 @@ def deviations(
         offset = offsets[min(i, len(offsets) - 1)]
         for f in range(len(row)):
             offset[f] = (row[f] - high[f]) - low[f]
-        squares[i] = _squares(offset)
+        squares[i] = squared_length(offset)

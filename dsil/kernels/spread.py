@@ -6,19 +6,12 @@ with them run in float32, whatever the data's place and scale.
 
 import numpy as np
 
-from dsil.kernels.jit import jit, jit_sums
+from dsil.kernels.jit import jit
+from dsil.kernels.moments import squared_length
 from dsil.kernels.race import SMALLEST_SQUARE
 
 ROUNDING = 2e-5
 """More than float32 can lose of a sum of squares, relative to its terms."""
-
-
-@jit_sums
-def _square(row: np.ndarray) -> float:
-    total = 0.0
-    for f in range(len(row)):
-        total += row[f] * row[f]
-    return total
 
 
 @jit
@@ -39,7 +32,7 @@ def add_members(
         row, high, low, total, out = values[i], anchor[c], shift[c], skew[c], scaled[i]
         for f in range(len(y)):
             y[f] = (row[f] - high[f]) - low[f]
-        r = _square(y)
+        r = squared_length(y)
         variance[c] += shares[i] * (r - spread[c]) ** 2
         weight, factor = shares[i] * r, np.sqrt(shares[i] / (spread[c] + SMALLEST_SQUARE))
         for f in range(len(y)):
@@ -62,7 +55,7 @@ def scaled_offsets(
         row, out = values[i], scaled[i]
         for f in range(len(q)):
             q[f] = (row[f] - anchor[f]) - shift[f]
-        squares[i] = _square(q)
+        squares[i] = squared_length(q)
         factor = 1 / np.sqrt(squares[i] + spread + SMALLEST_SQUARE)
         for f in range(len(q)):
             out[f] = factor * q[f]
@@ -86,7 +79,7 @@ def bracket(
     for i in range(len(squares)):
         m = squares[i] + spread + SMALLEST_SQUARE
         root = np.sqrt(m)
-        stretch = (rest * squares[i] / m + _square(along[i, 1:])) * spread / m
+        stretch = (rest * squares[i] / m + squared_length(along[i, 1:])) * spread / m
         terms = (variance / (m * m) + 4 * stretch) * (1 + ROUNDING) + ROUNDING
         dispersion = max(0.0, terms - 4 * along[i, 0] * skew / (m * root))
         lower = np.sqrt(max(squares[i], m / (1 + dispersion))) if m > 2 * SMALLEST_SQUARE else 0.0
