@@ -105,7 +105,7 @@ def test_geotiff(tmp_path):
 @pytest.mark.parametrize("room", [50, 20, 5, 1])
 def test_a_stored_raster_is_read_in_runs_that_match_its_tiles(tmp_path, monkeypatch, room):
     monkeypatch.setattr(arrays, "CHUNK_BYTES", room * 32)
-    IMAGE.rename("X").to_zarr(tmp_path / "a.zarr", encoding={"X": {"chunks": (1, 4, 5)}})
-    inputs = load(tmp_path / "a.zarr/X", [CLASSES])
+    IMAGE.rename("image").to_zarr(tmp_path / "a.zarr", encoding={"image": {"chunks": (1, 4, 5)}})
+    inputs = load(tmp_path / "a.zarr/image", [CLASSES])
     assert_raster(inputs)
     assert inputs.source.edges[1] <= max(4 * room, 10)
