@@ -5,9 +5,10 @@ of the same rows. Their rows are grouped into cells, those with the same tuple o
 to a cell serves every clustering.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations_with_replacement, pairwise
+from itertools import combinations_with_replacement, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,18 +24,26 @@ from dsil.engine.strategies.base import Model, RunPlan, Strategy
 from dsil.engine.survey import Survey, survey
 from dsil.kernels.jit import frozen
 from dsil.kernels.race import add_cells
-from dsil.labels import encode
+from dsil.labels import LEFT_OUT, Labels, encode
 from dsil.metrics.base import Batch, Metric
 from dsil.metrics.general import General
 from dsil.planning import Machine
 
 Span = tuple[int, int]
 
-TILE_ROWS, COSTLY_ROWS, LARGE_CELL = 4096, 512, 512
+TILE_ROWS, COSTLY_ROWS, LARGE_CELL = 4096, 512, 256
 ONE_PASS = 1.6
 """The time of the pass in a compiled metric, where that of n^2 distances in large tiles is 1."""
 UNSAVED_WORK = 2e12
 """The pass has no checkpoints, so a job that keeps them takes it only if it is this short."""
+
+
+class Part(NamedTuple):
+    """What a task adds to some clusters' lines of the table, for a range of rows."""
+
+    lines: np.ndarray | slice
+    columns: slice
+    sums: np.ndarray
 
 
 class Table(Strategy):
@@ -145,8 +154,10 @@ def _cells(jobs: Sequence[Job]) -> Points:
         labels = job.rows.labels
         cells = encode(codes * np.int64(job.rows.k + 1) + labels.codes + 1)
         codes, used = cells.codes, used | (labels.codes >= 0)
-    rows = jobs[0].rows
-    return _Cells(rows.source, cells.without(~used), rows.weights, rows.numbers)
+    cells, rows = cells.without(~used), jobs[0].rows
+    large_first = np.argsort(np.bincount(cells.codes + 1)[1:] < LARGE_CELL, kind="stable")
+    codes = np.append(inverse(large_first, len(large_first)), np.int32(LEFT_OUT))[cells.codes]
+    return _Cells(rows.source, Labels(codes, cells.names), rows.weights, rows.numbers)
 
 
 def _tabulate(
@@ -158,57 +169,70 @@ def _tabulate(
     """
     cells, metric = survey.members, survey.metric
     staged, count = stage(cells, True, sizing, runner), count or cells.k
-    both = _is_costly(metric)
-    rows = min(
-        COSTLY_ROWS if both else TILE_ROWS,
-        sizing.batch_rows,
-        -(-cells.n // (2 * runner.machine.slots)),
-    )
-    blocks = planning.even_blocks(cells.n, rows)
-    spans = [blocks.span(block) for block in range(len(blocks))]
-    tiles = list(combinations_with_replacement(spans, 2)) if both else [(span,) for span in spans]
+    rows = min(sizing.batch_rows, -(-cells.n // (2 * runner.machine.slots)))
+    calls: list[tuple[object, ...]]
+    if _is_costly(metric):
+        spans = pairwise(planning.even_blocks(cells.n, min(rows, COSTLY_ROWS)).cuts)
+        task: Callable[..., list[Part]] = _both_sides
+        calls, pairs = list(combinations_with_replacement(spans, 2)), cells.n * (cells.n - 1) // 2
+    else:
+        large = cells.edges[: np.cumprod(cells.sizes >= LARGE_CELL).sum() + 1]
+        cuts = np.union1d(planning.even_blocks(cells.n, min(rows, TILE_ROWS)).cuts, large)
+        pieces = runner.share(cuts[cuts <= large[-1]])
+        task, calls = _by_cell, [(pieces, span) for span in pairwise(cuts.tolist())]
+        pairs = cells.n**2 - int(large[-1]) ** 2 // 2
     table = np.zeros((count, cells.n))
 
-    def add(number: int, sides: list[np.ndarray]) -> None:
-        for span, sums in zip(tiles[number], sides, strict=False):
-            table[:, slice(*span)] += sums
+    def add(_: int, parts: list[Part]) -> None:
+        for lines, columns, sums in parts:
+            table[lines, columns] += sums
 
     shared = runner.share(metric), staged.layout, runner.share(clusters), count
-    calls = [(*shared, *tile) for tile in tiles]
-    runner.each(Step("tabulating", _both_sides if both else _one_side, calls), add)
-    pairs = cells.n * (cells.n - 1) // 2 if both else cells.n**2
+    runner.each(Step("tabulating", task, [(*shared, *call) for call in calls]), add)
     places = inverse(staged.rows(0, cells.n), cells.source.shape[0])
     return table.take(places if survey.equal_to is None else places[survey.equal_to], axis=1), pairs
 
 
-def _one_side(
-    metric: Metric, members: Grouped, clusters: np.ndarray, count: int, span: Span
-) -> list[np.ndarray]:
-    """Return the sums from a block of rows to all members."""
+def _by_cell(
+    metric: Metric, members: Grouped, clusters: np.ndarray, count: int, cuts: np.ndarray, span: Span
+) -> list[Part]:
+    """Return the sums from a block of rows to all members.
+
+    `cuts` part the large cells, which come first, into blocks. Two of those use each distance
+    for both ends, in the task of the earlier one.
+    """
     rows = metric.prepare(members.take(np.arange(*span)))
-    sums = np.zeros((count, len(rows)))
-    # A large cell goes alone, and small ones in runs that fit a table of sums.
-    alone = members.sizes >= LARGE_CELL
-    run = np.cumsum(~alone) // max(1, TABLE_CELLS // len(rows))
-    starts = members.edges[:-1][alone | np.roll(alone, 1) | (np.diff(run, prepend=-1) > 0)]
-    spans = pairwise([*starts.tolist(), members.span[1]])
-    for batch in chain.from_iterable(members.batches(*span) for span in spans):
-        to_cells = metric.sums(rows, metric.prepare(batch))[0]
-        add_cells(frozen(to_cells), clusters[batch.codes[batch.edges[:-1]]], sums)
-    return [sums]
+    sums, own = np.zeros((count, len(rows))), clusters[rows.codes[0]]
+    parts, is_large = [Part(slice(None), slice(*span), sums)], span[0] < cuts[-1]
+    if is_large:
+        theirs = np.zeros(cuts[-1] - span[1])
+        add_cells(frozen(metric.within(rows)[0][None]), own[None], sums)
+        for start, stop in pairwise(cuts[cuts >= span[1]].tolist()):
+            batch = metric.prepare(members.take(np.arange(start, stop)))
+            ours, theirs[start - span[1] : stop - span[1]] = metric.mutual(rows, batch)
+            add_cells(frozen(ours[None]), clusters[batch.codes[:1]], sums)
+        parts.append(Part(own[own >= 0], slice(span[1], cuts[-1]), theirs))
+    # The small cells go in runs that fit a table of sums.
+    small = members.edges[members.edges >= cuts[-1]].tolist()
+    ends = [*([] if is_large else cuts[:-1]), *small[: -1 : max(1, TABLE_CELLS // len(rows))]]
+    for start, stop in pairwise([*ends, small[-1]]):
+        for batch in members.batches(start, stop):
+            to_cells = metric.sums(rows, metric.prepare(batch))[0]
+            add_cells(frozen(to_cells), clusters[batch.codes[batch.edges[:-1]]], sums)
+    return parts
 
 
 def _both_sides(
     metric: General, members: Grouped, clusters: np.ndarray, count: int, left: Span, right: Span
-) -> list[np.ndarray]:
+) -> list[Part]:
     """Return the sums from each of two blocks to the other, or from one block to itself."""
 
-    def summed(tile: np.ndarray, batch: Batch) -> np.ndarray:
+    def summed(span: Span, tile: np.ndarray, batch: Batch) -> Part:
         sums = np.zeros((count, tile.shape[1]))
         add_cells(frozen(tile * batch.weights[:, None]), clusters[batch.codes], sums)
-        return sums
+        return Part(slice(None), slice(*span), sums)
 
     x = metric.prepare(members.take(np.arange(*left)))
     y = x if left == right else metric.prepare(members.take(np.arange(*right)))
     tile = metric.distances(x, y)
-    return [summed(tile.T, y)] if x is y else [summed(tile.T, y), summed(tile, x)]
+    return [summed(left, tile.T, y), *([] if x is y else [summed(right, tile, x)])]
