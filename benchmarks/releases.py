@@ -97,7 +97,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="the grid's quick cells")
     parser.add_argument("--grid", action="store_true", help="the grid's cells that are in memory")
     parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     names = arguments.jobs + [
         c.name for c in CELLS if arguments.grid or (arguments.quick and c.quick)
     ]

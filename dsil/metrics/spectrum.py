@@ -51,7 +51,7 @@ def _leading(matrix: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _ceiling(matrix: np.ndarray, guess: float) -> float:
     """Return a number c above every eigenvalue, as the Cholesky factor of c I - matrix proves."""
-    ceiling, negated, diagonal = 1.6 * guess + 1e-6, -matrix, matrix.diagonal()
+    ceiling, negated, diagonal = 2.4 * guess + 1e-6, -matrix, matrix.diagonal()
     while ceiling < 1:
         np.fill_diagonal(negated, ceiling - diagonal)
         try:
