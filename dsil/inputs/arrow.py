@@ -100,7 +100,8 @@ def to_numpy(
     kind = column.type
     if pa.types.is_dictionary(kind):
         require("pandas", "tables")
-        return column.to_pandas().array
+        signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)  # Polars' are not
+        return column.cast(signed).to_pandas().array
     if isinstance(column, pa.ChunkedArray) and (column.num_chunks == 1 or not _is_flat(kind)):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.ExtensionArray):

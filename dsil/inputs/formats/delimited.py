@@ -99,7 +99,11 @@ class Delimited(Table):
         else:
             self._refuse_code(name, cells)
             typed = pc.if_else(pc.equal(pc.utf8_lower(typed), "none"), typed, _without_gaps(typed))
-        return as_categories(pc.utf8_normalize(typed, "NFC").chunks)
+        spellings = typed.unique().drop_null()  # older Arrow's own NFC composes nothing
+        composed = [unicodedata.normalize("NFC", text) for text in spellings.to_pylist()]
+        return as_categories(
+            pc.take(pa.array(composed, pa.string()), pc.index_in(typed, spellings)).chunks
+        )
 
     def check_rows(self, fields: Sequence[Field], labels: "Values | None") -> None:
         numeric = [field.name for field in fields if field.kind == "number"]
