@@ -95,7 +95,15 @@ def test_a_worker_that_sees_another_store(client, tmp_path, monkeypatch, fault):
         dsil.silhouette(features, LABELS, client=client)
 
 
-def test_an_interrupt_frees_the_cluster(client, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_frees_the_cluster(client, interruptible):
     def slow(x, y):
         time.sleep(0.001)
         return 1.0
@@ -106,7 +114,7 @@ def test_an_interrupt_frees_the_cluster(client, monkeypatch):
     for timer in timers:
         timer.start()
     with pytest.raises(KeyboardInterrupt):
-        dsil.silhouette(*blobs(2000), metric=slow, client=client)  # would take an hour
+        dsil.silhouette(*blobs(800), metric=slow, client=client)  # would take minutes
     for timer in timers:
         timer.cancel()
     assert client.gather(client.map(abs, range(-8, 0), pure=False))[0] == 8
