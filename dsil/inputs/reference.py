@@ -80,7 +80,9 @@ def _field_like(model: Field, table: Table) -> Field:
             f"{place} holds {unseen[0]!r}, which has no rank among the reference's "
             f"{listing(model.levels)}. Add it to the reference's categories"
         )
-    if unseen and unseen == levels:
+    # Rows of one new category are ordinary; several, with none in common, are another spelling.
+    familiar = {"true", "false", *map(str.casefold, known)}
+    if unseen and unseen == levels and (unseen[1:] or trimmed(unseen[0]).casefold() in familiar):
         raise InputError(
             f"{place} holds {listing(levels)}, and the reference's only {listing(model.levels)}. "
             f"Spell them alike, or leave the column out with {option('exclude', name)}"
