@@ -19,6 +19,7 @@ from dsil.inputs.source import MemorySource, Rows, as_sparse
 from dsil.labels import Labels, encode
 from dsil.metrics.catalog import Choice
 from dsil.metrics.transforms import compressed, dense
+from dsil.results.result import averaged
 
 ROWS, ROWS_FOR_A_CALLABLE, ROWS_PER_CLUSTER = 1500, 300, 10
 VALUES, WIDE = 10**6, 512
@@ -64,7 +65,7 @@ def _scored(job: Job, labels: np.ndarray, average: str, runner: Runner) -> tuple
     clusters = encode(labels)
     clusters = clusters.without(np.isin(clusters.codes, clusters.matching([-1])))
     result = run(replace(job, rows=replace(job.rows, labels=clusters)), runner)
-    score = result.score if average == "micro" else result.macro_score
+    score = averaged(result, average)
     return float(score * result.sizes.sum() / result.n), float(np.nanstd(result.s))
 
 

@@ -86,7 +86,7 @@ class Contest:
                 self.unscored[name] = "more clusters than points"
                 continue
             with errors_in(f"candidate {name!r}"):
-                jobs[name] = replace(self.request.candidate(data, values), client_bytes=held)
+                jobs[name] = self.request.candidate(data, values, held)
         self.request.require_noise(jobs.values())
         self._score(jobs, runner)
         for name in self._contenders():
@@ -138,7 +138,7 @@ class Contest:
         with errors_in(f"embedding {name!r}"), request.start(X, [labels], held) as (data, runner):
             require_room(held(data), data, runner)
             self.labels[name] = data.labels[0]
-            job = replace(request.candidate(data, data.labels[0]), client_bytes=held(data))
+            job = request.candidate(data, data.labels[0], held(data))
             request.require_noise([job])
             yield job, runner
 
@@ -168,11 +168,13 @@ class Contest:
                 weight = self._noise_weight(name, job)
                 measures = Measures(noise_weight=weight)
             if is_euclidean(job.choice) and job.groups is None:
-                metric = None if about.n_noise or about.n_missing else on_all_rows
+                whole = not (about.n_noise or about.n_missing)
+                metric = on_all_rows if whole else None
                 if metric is None:
                     points, findings = inspected(points, job, runner)
                     metric = fit_metric(job, points, findings, runner)
-                on_all_rows = on_all_rows if about.n_noise or about.n_missing else metric
+                if whole:
+                    on_all_rows = metric
                 first, second = indices(points, metric, runner, job.client_bytes)
                 measures = measures._replace(calinski_harabasz=first, davies_bouldin=second)
             self.measures[name] = measures

@@ -29,7 +29,7 @@ def start(
     """Yield the data after some steps, a job whose rows are those to cluster, and the runner."""
     if not steps:
         with request.start(X, [], held) as (data, runner):
-            yield data, replace(request.candidate(data, None), client_bytes=held(data)), runner
+            yield data, request.candidate(data, None, held(data)), runner
         return
     # The metric and the scaling are for what comes out of the steps.
     options = request.options
@@ -45,7 +45,7 @@ def start(
         as_given, X = X, np.zeros((len(X), 1))
 
     with Request(reading).start(X, [], held) as (data, runner):
-        job = replace(request.candidate(data, None), client_bytes=held(data))
+        job = request.candidate(data, None, held(data))
         kept = job.rows.labels.codes >= 0
         if as_given is None:
             values = read_whole(job, runner)
@@ -62,9 +62,9 @@ def start(
         after = f"after {', '.join(type(step).__name__ for step in steps)}"
         said = f"{data.features or 'X'} {after}"
         data = replace(data, source=source, schema=None, features=said)
-        job = request.candidate(data, None)
+        job = request.candidate(data, None, held(data))
         points = replace(job.rows, labels=job.rows.labels.without(~kept))
-        yield data, replace(job, rows=points, client_bytes=held(data)), runner
+        yield data, replace(job, rows=points), runner
 
 
 def _through(

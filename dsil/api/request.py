@@ -54,7 +54,7 @@ class Request:
             raise InputError("give the labels, or a reference= (--reference) to take them from")
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, [] if labels is None else [labels], client)
-            job = self.candidate(data, None if labels is None else data.labels[0])
+            job = self.candidate(data, None if labels is None else data.labels[0], data.held_bytes)
             del data  # the labels as read take more memory than their codes
             self.require_noise([job])
             running = self._running(job.rows.source, job.reference, [job], client, job.client_bytes)
@@ -76,16 +76,16 @@ class Request:
         """
         with storage_errors(), find_client(self.options.client) as client:
             data = self._read(X, labels, client)
-            jobs = (
-                replace(self.candidate(data, values), client_bytes=held(data))
-                for values in data.labels or [None]
-            )
+            jobs = (self.candidate(data, values, held(data)) for values in data.labels or [None])
             running = self._running(data.source, data.reference, jobs, client, held(data))
             with running as (source, reference, runner):
                 yield replace(data, source=source, reference=reference), runner
 
-    def candidate(self, data: Data, values: object) -> Job:
-        """Return the job of one labelling; with None, of new rows that have no labels."""
+    def candidate(self, data: Data, values: object, held: int) -> Job:
+        """Return the job of one labelling; with None, of new rows that have no labels.
+
+        `held` is the bytes that the caller keeps beside the job.
+        """
         options = self.options
         if values is None:
             labels = Labels(np.zeros(data.source.shape[0], np.int32), np.zeros(1, int))
@@ -125,7 +125,7 @@ class Request:
             ids=data.ids,
             schema=data.schema,
             grid=data.grid,
-            client_bytes=data.held_bytes,
+            client_bytes=held,
             describe_columns=not options.like_sklearn,
         )
 

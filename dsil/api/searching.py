@@ -17,6 +17,7 @@ from dsil.api.estimators import (
 from dsil.api.options import MetricLike, Options, Path, Seed, keywords_of, require_choice
 from dsil.api.scoring import like_sklearn
 from dsil.errors import NoSilhouetteError
+from dsil.results.result import averaged
 
 WORST = -1.0
 
@@ -86,6 +87,6 @@ class SilhouetteScorer:
             result = like_sklearn(features, labels, **keywords)
         except NoSilhouetteError:
             return WORST
-        score = result.score if self.average == "micro" else result.macro_score
+        score = averaged(result, self.average)
         whole = result.n if result.weights is None else result.weights.sum()
         return float(score * result.sizes.sum() / whole)

@@ -26,6 +26,7 @@ from dsil.engine.strategies.pairs import Pairs
 from dsil.engine.survey import Survey
 from dsil.metrics.base import Batch
 from dsil.results.estimate import Estimate
+from dsil.results.result import averaged
 from dsil.results.text import records
 
 LEAST_DRAWS, LEAST_PER_CLUSTER = 400, 20
@@ -58,7 +59,7 @@ def estimate(
             return _estimate(survey, confidence, average, *found)
         del sampler  # and its copy of the rows
     result = follow(make_plan(survey, runner.machine), runner)
-    score = result.score if average == "micro" else result.macro_score
+    score = averaged(result, average)
     sizes = survey.job.rows.sizes
     return _estimate(survey, confidence, average, score, 0, result.means, 0 * sizes, sizes)
 

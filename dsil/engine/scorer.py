@@ -88,9 +88,8 @@ class Scorer(ABC, Generic[Members]):
 
     def centred_on(self, row: np.ndarray) -> "Scorer[Members]":
         """Return a scorer that is at its most precise near one raw row."""
-        return replace(
-            self, metric=self.metric.centred_on(row), bounds=None
-        )  # in the old coordinates
+        # The bounds are in the old coordinates.
+        return replace(self, metric=self.metric.centred_on(row), bounds=None)
 
     def reduction(self, raw: Batch) -> Reduction:
         return self.question.reduction(self.question, self.metric.prepare(raw), self.bounds)

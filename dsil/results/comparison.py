@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from dsil.results.about import About
 from dsil.results.estimate import Estimate
-from dsil.results.result import Result
+from dsil.results.result import Result, averaged
 from dsil.results.text import Summarised, records
 
 if TYPE_CHECKING:
@@ -230,7 +230,7 @@ class Comparison(Summarised):
             return result.low, result.score, result.high
         if result is None:
             return math.nan, math.nan, math.nan
-        score = result.score if self.average == "micro" else result.macro_score
+        score = averaged(result, self.average)
         return score, score, score
 
 

@@ -300,3 +300,8 @@ class Result(Summarised):
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, ...]:
         return self._points.pairs(self.neighbor_codes, len(self.names))
+
+
+def averaged(result: Result, average: str) -> float:
+    """Return the mean over points for "micro", and the mean of the cluster means for "macro"."""
+    return result.score if average == "micro" else result.macro_score
